@@ -1,0 +1,1 @@
+"""One benchmark for simulated and real recordings."""

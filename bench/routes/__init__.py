@@ -1,0 +1,1 @@
+"""Routes: the ways from a segment to a class."""

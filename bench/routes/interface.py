@@ -1,0 +1,95 @@
+"""The one interface that every route meets."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, runtime_checkable
+
+import numpy as np
+
+from sagnac.bench.routes.budget import TrainingSettings
+from sagnac.bench.routes.search import SvmSettings
+from sagnac.bench.rows import Rows
+from sagnac.errors import SagnacError
+from sagnac.settings import Settings
+
+Inputs = Literal["otdr", "sagnac", "hybrid"]
+Imbalance = Literal["plain", "class-weights", "balanced-sampling", "focal-loss", "logit-adjustment"]
+
+
+class UnsuitableError(SagnacError):
+    """Raised while building a route that cannot take the task. The message says why."""
+
+
+class Task(Settings):
+    """All that a route may know before it sees training data. It is saved with the model and rebuilds it."""
+
+    classes: tuple[str, ...]
+    background_class: str | None = None
+    inputs: Inputs = "otdr"
+    n_channels: int
+    """Channels in every view. With hybrid inputs the last one is the Sagnac channel."""
+    n_samples: int
+    """Length of a conditioned segment."""
+    n_raw_samples: int
+    sample_rate_hz: float | None = None
+    """Rate of the conditioned signals."""
+    quantity: str = "unknown"
+    branch_a: tuple[int, ...]
+    branch_b: tuple[int, ...]
+    """Empty when there is one channel."""
+    seed: int = 0
+    imbalance: Imbalance = "plain"
+    training: TrainingSettings = TrainingSettings()
+    svm: SvmSettings = SvmSettings()
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Labelled segments. Every class of the task is in the training examples; validation may lack some."""
+
+    x: Rows
+    y: np.ndarray
+    """Positions in `Task.classes`."""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What a route reports about its training."""
+
+    size: int | None = None
+    """How many numbers it learnt."""
+    history: list[dict[str, float]] = field(default_factory=list)
+    """A row per check: epoch, train_loss, validation_loss, validation_accuracy."""
+    still_improving: bool = False
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """What it chose on validation data, as JSON."""
+
+
+class Route(Protocol):
+    @property
+    def takes(self) -> tuple[str, ...]:
+        """The views it takes, joined on the last axis: ("signals",), or families of features."""
+
+    def fit(self, train: Examples, validation: Examples) -> Fit | None: ...
+
+    def predict_proba(self, x: np.ndarray) -> np.ndarray:
+        """(segment, channel, N) to (segment, class). A segment's result must not depend on the others."""
+
+
+@runtime_checkable
+class Storable(Protocol):
+    """A route that is saved as plain arrays. Building it again from its task and loading them restores it."""
+
+    def state(self) -> dict[str, np.ndarray]: ...
+
+    def load_state(self, state: Mapping[str, np.ndarray]) -> None: ...
+
+
+Builder = Callable[[Task], Route]

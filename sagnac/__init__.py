@@ -1,0 +1,43 @@
+"""Fibre-optic acoustic sensing, from optical physics to event classifier.
+
+Names load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "SagnacError": "sagnac.errors",
+    "align": "sagnac.bench.align",
+    "benchmark": "sagnac.bench.benchmark",
+    "calibrate": "sagnac.scenarios.calibration",
+    "cluster": "sagnac.jobs",
+    "features": "sagnac.bench.frontend",
+    "from_arrays": "sagnac.data.arrays",
+    "import_data": "sagnac.data.importers",
+    "info": "sagnac.data.summary",
+    "open_dataset": "sagnac.data.schema",
+    "open_model": "sagnac.bench.model",
+    "open_run": "sagnac.bench.run",
+    "plot": "sagnac.bench.gallery",
+    "predict": "sagnac.bench.predict",
+    "preprocess": "sagnac.bench.frontend",
+    "run_demo": "sagnac.demo",
+    "scan": "sagnac.bench.scan",
+    "search_groupings": "sagnac.bench.grouping",
+    "simulate": "sagnac.scenarios.simulate",
+    "study": "sagnac.bench.studies",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("sagnac")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sagnac' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,6 @@
+"""`python -m sagnac`."""
+
+from sagnac.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+"""The command line. Each command parses, calls one library function and prints."""
+
+import logging
+import pkgutil
+import sys
+from importlib import import_module
+
+from sagnac.cli.app import app
+from sagnac.errors import SagnacError
+
+for _command in pkgutil.iter_modules(__path__):
+    import_module(f"sagnac.cli.{_command.name}")
+
+
+@app.callback()
+def _tell_the_user() -> None:
+    logger = logging.getLogger("sagnac")
+    logger.handlers = [logging.StreamHandler()]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="sagnac")
+    except SagnacError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"error: {place}{error.strerror or error}; put that right and repeat the command")

@@ -1,0 +1,14 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+DatasetPath = Annotated[Path, Argument(metavar="D.zarr", help="A dataset.")]
+Output = Annotated[Path, Option("--output", "-o", help="Where to write the result.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that sagnac wrote earlier.")]
+Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting; repeatable.")]
+Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings, such as a run's settings.toml.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Run on N local processes.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster with shared storage.")]

@@ -1,0 +1,1 @@
+"""One dataset format for simulated and real recordings."""

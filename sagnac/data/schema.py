@@ -1,0 +1,124 @@
+"""What a dataset holds, and opening one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from sagnac.errors import SagnacError
+
+FORMAT_VERSION = 1
+UNKNOWN = "unknown"
+OTDR_DIMS = ("segment", "channel", "time")
+SAGNAC_DIMS = ("segment", "time")
+TEXT_COLUMNS = ("label", "recording", "day", "split", "source")
+PLACE_COLUMNS = ("start_time", "start_m")
+TRUTH_COLUMNS = ("event", "scenario", "position_m", "snr_db", "fade_db", "true_lag")
+
+DatasetLike = xr.Dataset | str | Path
+
+
+@dataclass(frozen=True)
+class Header:
+    """Everything about a dataset but its signals and its per-segment columns. None means unknown."""
+
+    n_segments: int
+    n_channels: int
+    n_samples: int
+    dtype: str
+    has_sagnac: bool = False
+    quantity: str = UNKNOWN
+    units: str = UNKNOWN
+    sample_rate_hz: float | None = None
+    channel_spacing_m: float | None = None
+    gauge_length_m: float | None = None
+    classes: tuple[str, ...] = ()
+    background_class: str | None = None
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    """Further JSON attributes, such as the settings and the seed."""
+
+
+HEADER_ATTRS = ("sample_rate_hz", "channel_spacing_m", "gauge_length_m", "classes", "background_class")
+
+
+def open_dataset(source: DatasetLike) -> xr.Dataset:
+    """Open a dataset lazily from a path, or check one that is already open."""
+    dataset = source if isinstance(source, xr.Dataset) else _open_store(Path(source).expanduser())
+    name = name_of(dataset)
+    version = dataset.attrs.get("format_version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise SagnacError(
+            f"{name}: its format version is {version}, and this sagnac reads {FORMAT_VERSION}; upgrade sagnac"
+        )
+    if "otdr" not in dataset or set(dataset["otdr"].dims) != set(OTDR_DIMS):
+        raise SagnacError(
+            f"{name}: it needs `otdr` with dimensions {', '.join(OTDR_DIMS)}; make it with `sagnac import`"
+        )
+    if "sagnac" in dataset and set(dataset["sagnac"].dims) != set(SAGNAC_DIMS):
+        raise SagnacError(f"{name}: `sagnac` needs the dimensions {', '.join(SAGNAC_DIMS)}")
+    if dataset["otdr"].size == 0:
+        raise SagnacError(f"{name}: it holds no samples; check the selection that made it")
+    return dataset if dataset["otdr"].dims == OTDR_DIMS else dataset.transpose(*OTDR_DIMS, ...)
+
+
+def _open_store(path: Path) -> xr.Dataset:
+    if path.suffix == ".partial" or (not path.exists() and Path(f"{path}.partial").exists()):
+        raise SagnacError(f"{path}: it is unfinished; repeat the command that was writing it")
+    if not path.exists():
+        raise SagnacError(
+            f"{path}: no such dataset; check the path, or make it with `sagnac simulate` or `sagnac import`"
+        )
+    try:
+        dataset = xr.open_zarr(path.resolve(), chunks=None, consolidated=False)
+    except (OSError, ValueError, KeyError):
+        raise SagnacError(f"{path}: not a zarr dataset; convert recordings with `sagnac import`") from None
+    dataset.encoding["source"] = str(path.resolve())
+    return dataset
+
+
+def name_of(dataset: xr.Dataset) -> str:
+    """What messages and tables call a dataset: its folder's name."""
+    return Path(dataset.encoding.get("source", "dataset")).name
+
+
+def describe(dataset: xr.Dataset) -> Header:
+    """The header of an open dataset. Its classes are those that label a segment, in the stored order."""
+    otdr, attrs = dataset["otdr"], dict(dataset.attrs)
+    labels = set(_text(dataset, "label")) - {""}
+    stated = [str(name) for name in attrs.get("classes") or ()]
+    return Header(
+        *otdr.shape,
+        dtype=str(otdr.dtype),
+        has_sagnac="sagnac" in dataset,
+        quantity=otdr.attrs.get("quantity") or UNKNOWN,
+        units=otdr.attrs.get("units") or UNKNOWN,
+        sample_rate_hz=_known(attrs.get("sample_rate_hz")),
+        channel_spacing_m=_known(attrs.get("channel_spacing_m")),
+        gauge_length_m=_known(attrs.get("gauge_length_m")),
+        classes=(*(name for name in stated if name in labels), *sorted(labels.difference(stated))),
+        background_class=attrs.get("background_class") or None,
+        attrs={key: value for key, value in attrs.items() if key not in (*HEADER_ATTRS, "format_version")},
+    )
+
+
+def segment_table(dataset: xr.Dataset) -> pd.DataFrame:
+    """A row per segment: every text column (empty if absent), and its time and place where known."""
+    columns = {name: _text(dataset, name) for name in TEXT_COLUMNS}
+    return pd.DataFrame(columns | {name: dataset[name].values for name in PLACE_COLUMNS if name in dataset})
+
+
+def _text(dataset: xr.Dataset, name: str) -> np.ndarray:
+    values = dataset[name].values.tolist() if name in dataset else [""] * dataset.sizes["segment"]
+    return np.array(["" if pd.isna(value) else str(value) for value in values], dtype=object)
+
+
+def _known(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float | np.number) and value > 0 else None
+
+
+def is_simulated(dataset: xr.Dataset) -> bool:
+    return bool(dataset.attrs.get("simulated")) or "snr_db" in dataset

@@ -1,0 +1,70 @@
+"""All long work is a list of independent units, run by `run_units`."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from sagnac.jobs.workers import map_unordered
+
+U = TypeVar("U")
+
+_showing_progress: ContextVar[bool] = ContextVar("showing_progress", default=False)
+
+
+def run_units(
+    work: Callable[[U], Any],
+    units: Sequence[U] | Mapping[str, U],
+    description: str,
+    done_folder: Path | None = None,
+    *,
+    threads: int = 1,
+) -> list[Any]:
+    """Call `work` on each unit, with a progress bar, and return the results in the units' order.
+
+    With a `done_folder`, each result is kept there as JSON, under the unit's key or position, and a repeated call
+    runs only the units that have none. `work` and the units must pickle, use absolute paths and be safe to
+    repeat: a cluster runs them elsewhere. Without a cluster, `threads` units run at a time.
+    """
+    named = dict(units) if isinstance(units, Mapping) else {str(i): unit for i, unit in enumerate(units)}
+    results: dict[str, Any] = {}
+    if done_folder is not None:
+        done_folder.mkdir(parents=True, exist_ok=True)
+        results = {path.stem: json.loads(path.read_text()) for path in done_folder.glob("*.json") if path.stem in named}
+    remaining = {name: unit for name, unit in named.items() if name not in results}
+    if remaining:
+        with (
+            _progress(description, len(named), len(results)) as advance,
+            closing(map_unordered(work, remaining, threads)) as finished,
+        ):
+            for name, result in finished:
+                results[name] = result if done_folder is None else _record(done_folder, name, result)
+                advance()
+    return [results[name] for name in named]
+
+
+def _record(folder: Path, name: str, result: Any) -> Any:
+    """Keep a result, and return it as a resumed run would read it."""
+    text = json.dumps(result, default=lambda array: array.tolist())
+    unfinished = folder / f"{name}.writing"
+    unfinished.write_text(text)
+    unfinished.replace(folder / f"{name}.json")
+    return json.loads(text)
+
+
+@contextmanager
+def _progress(description: str, total: int, completed: int) -> Iterator[Callable[[], None]]:
+    """One bar at a time: work inside a unit shows none."""
+    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), disable=_showing_progress.get(), refresh_per_second=4) as bar:
+        task = bar.add_task(description, total=total, completed=completed)
+        token = _showing_progress.set(True)
+        try:
+            yield lambda: bar.advance(task)
+        finally:
+            _showing_progress.reset(token)

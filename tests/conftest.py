@@ -1,0 +1,41 @@
+import os
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from sagnac.cli import main
+
+os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+_cache = tempfile.TemporaryDirectory(prefix="sagnac-test-cache-")
+os.environ["SAGNAC_CACHE"] = _cache.name
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real recordings, which are not part of this repository."""
+    if "SAGNAC_TEST_DATA" not in os.environ:
+        pytest.skip("SAGNAC_TEST_DATA does not name a folder of real recordings")
+    return Path(os.environ["SAGNAC_TEST_DATA"])
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process, and give its exit code, its output and its messages."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        code = stop.value.code
+        if isinstance(code, str):
+            return SimpleNamespace(code=1, out=out, err=err + code)
+        return SimpleNamespace(code=code or 0, out=out, err=err)
+
+    return run

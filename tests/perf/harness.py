@@ -1,0 +1,45 @@
+"""Side-by-side timing.
+
+Each `speed_*.py` beside this file defines `comparisons()`, which checks that both sides give the same answer and
+yields `compare(...)` for a small and a large input. `make perf` runs them all, and
+`python -m tests.perf speed_NAME` runs one. Other scripts here are single measurements, run with `python -m`.
+"""
+
+import statistics
+import time
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Comparison:
+    work: str
+    size: str
+    baseline: str
+    target: float | None
+    first_s: float
+    ours_s: float
+    baseline_s: float
+
+    @property
+    def ratio(self):
+        return self.baseline_s / self.ours_s
+
+
+def seconds(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def compare(work, size, ours, theirs, *, baseline, target, check, repeats=5):
+    """Time `ours` and `theirs` in turn, after a first call of each whose results `check` must accept.
+
+    Both must return only when their work is done. Our first call, with its compilation, is shown apart.
+    """
+    start = time.perf_counter()
+    answer = ours()
+    first_s = time.perf_counter() - start
+    check(answer, theirs())
+    rounds = [(seconds(ours), seconds(theirs)) for _ in range(repeats)]
+    ours_s, baseline_s = (statistics.median(side) for side in zip(*rounds, strict=True))
+    return Comparison(work, size, baseline, target, first_s, ours_s, baseline_s)
