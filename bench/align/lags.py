@@ -1,0 +1,89 @@
+"""From a segment to its lag: windows, the engine, the sub-sample peak, and whether to believe it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Shaped
+
+from sagnac.bench.align.correlate import float_engine
+from sagnac.bench.align.settings import AlignmentSettings
+from sagnac.bench.align.streams import Streams, lag_uncertainty, matched_streams
+from sagnac.bench.preprocess import single_precision
+from sagnac.hdl.model import Peaks
+
+Engine = Callable[..., Peaks]
+
+MIN_SAMPLES = 64
+"""A shorter segment gets no valid lag."""
+
+
+class Lag(NamedTuple):
+    samples: float
+    """Positive when the φ-OTDR stream is late."""
+    peak: float
+    """The correlation there. Its sign tells on which side of the loop's midpoint the source is."""
+    valid: bool
+    uncertainty: float
+    """The standard error, in samples."""
+    channels: tuple[int, ...]
+    """The φ-OTDR channels that were summed."""
+
+
+def estimate_lag(
+    otdr: Shaped[np.ndarray, "channel time"],
+    sagnac: Shaped[np.ndarray, " time"],
+    quantity: str,
+    settings: AlignmentSettings,
+    engine: Engine = float_engine,
+) -> Lag:
+    """The lag of one segment that has no gaps."""
+    if len(sagnac) < MIN_SAMPLES:
+        return Lag(0.0, 0.0, False, np.inf, ())
+    window = min(settings.window, len(sagnac))
+    streams = [
+        matched_streams(single_precision(otdr[:, part]), single_precision(sagnac[part]), quantity)
+        for part in _windows(len(sagnac), window)
+    ]
+    pairs = np.stack([part.pair for part in streams], axis=1)
+    max_lag = min(settings.max_lag, window // 4)
+    peaks = engine(*pairs, max_lag=max_lag, min_peak=settings.min_peak, max_rival=settings.max_rival)
+    return _combine(
+        [_judge(part, *found, settings) for part, found in zip(streams, zip(*peaks, strict=True), strict=True)]
+    )
+
+
+def _windows(n_samples: int, window: int) -> list[slice]:
+    count = 1 + -(-2 * (n_samples - window) // window)
+    return [slice(start, start + window) for start in np.linspace(0, n_samples - window, count, dtype=int)]
+
+
+def _judge(
+    streams: Streams,
+    lag: int,
+    peak: float,
+    before: float,
+    after: float,
+    rival: float,
+    valid: bool,
+    settings: AlignmentSettings,
+) -> Lag:
+    curvature = 2 * peak - before - after
+    samples = float(lag + (np.clip((after - before) / (2 * curvature), -0.5, 0.5) if curvature else 0))
+    uncertainty = float(lag_uncertainty(streams.cross, samples)) if peak else np.inf
+    channels = tuple(np.flatnonzero(np.asarray(streams.channels)).tolist())
+    return Lag(samples, float(peak), bool(valid and uncertainty <= settings.max_uncertainty), uncertainty, channels)
+
+
+def _combine(windows: list[Lag]) -> Lag:
+    """The surest window speaks for the segment, unless most valid windows contradict it."""
+    best = min(windows, key=lambda lag: (not lag.valid, lag.uncertainty))
+    agreement = [abs(lag.samples - best.samples) <= 1 for lag in windows if lag.valid]
+    return best._replace(valid=2 * sum(agreement) > len(agreement))
+
+
+def delay(x: Shaped[np.ndarray, "*rows time"], samples: int) -> Shaped[np.ndarray, "*rows time"]:
+    """`x` later by a whole number of samples. The gap is filled with a mirror image, so the noise stays as it was."""
+    n = x.shape[-1]
+    padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(max(samples, 0), max(-samples, 0))], mode="reflect")
+    return padded[..., :n] if samples > 0 else padded[..., -n:]

@@ -1,0 +1,186 @@
+"""From raw segments to the views that routes take."""
+
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from jaxtyping import Shaped
+
+from sagnac.bench.align import AlignmentSettings
+from sagnac.bench.align.lags import delay, estimate_lag
+from sagnac.bench.cache import prepare
+from sagnac.bench.features import FAMILIES, FeatureSettings, cao, extract, feature_names
+from sagnac.bench.preprocess import PreprocessSettings, condition, fill_gaps, single_precision
+from sagnac.bench.rows import Rows
+from sagnac.data.batches import fingerprint
+from sagnac.data.schema import DatasetLike, describe, is_simulated, open_dataset, segment_table
+from sagnac.data.store import Block, Signals, write_dataset
+from sagnac.errors import SagnacError, suggest
+from sagnac.jobs import building_file
+from sagnac.settings import Settings, resolve
+from sagnac.tables import write_csv
+
+VIEWS = ("signals", *FAMILIES, "cao-statistics", "cao-image")
+THREADS = min(os.cpu_count() or 1, 8)
+
+
+class FrontEnd(Settings):
+    """All that is done to a segment before a route sees it. None of it is fitted."""
+
+    sample_rate_hz: float | None = None
+    quantity: str = "unknown"
+    inputs: Literal["otdr", "sagnac", "hybrid"] = "otdr"
+    preprocess: PreprocessSettings = PreprocessSettings()
+    features: FeatureSettings = FeatureSettings()
+    alignment: AlignmentSettings = AlignmentSettings()
+
+    @property
+    def conditioned_rate_hz(self) -> float | None:
+        return self.sample_rate_hz and self.sample_rate_hz / self.preprocess.factor(self.sample_rate_hz)
+
+    @property
+    def aligns(self) -> bool:
+        return self.inputs == "hybrid" and self.alignment.enabled
+
+    def conditioned_samples(self, raw_samples: int) -> int:
+        return -(-raw_samples // self.preprocess.factor(self.sample_rate_hz))
+
+    def recipe(self, view: str) -> dict[str, Any]:
+        """The settings that the values of `view` depend on."""
+        unused = set()
+        if not self.aligns:
+            unused.add("alignment")
+        if view not in FAMILIES:
+            unused.add("features")
+        if view.startswith("cao-"):
+            unused.add("preprocess")
+        return self.model_dump(mode="json", exclude=unused)
+
+    def compute(
+        self,
+        otdr: Shaped[np.ndarray, "segment channel time"],
+        sagnac: Shaped[np.ndarray, "segment time"] | None,
+        views: Sequence[str],
+    ) -> dict[str, Shaped[np.ndarray, "segment channel n"]]:
+        """The `views` of a batch, always finite. With hybrid inputs the Sagnac stream is the last channel.
+
+        Every segment goes through the same compiled programs by itself, so its values are the same, bit for bit,
+        in any batch. A segment also fits the processor's cache, which a batch would not.
+        """
+        for view in views:
+            if view not in VIEWS:
+                raise SagnacError(f"{view} is not a view; {suggest(view, VIEWS)}")
+        if sagnac is None and self.inputs != "otdr":
+            raise SagnacError(f"--inputs {self.inputs} needs a Sagnac channel and the data has none; use --inputs otdr")
+        loops = [None] * len(otdr) if sagnac is None else sagnac
+        if len(otdr) == 1:
+            return {view: values[None] for view, values in self._segment(views, otdr[0], loops[0]).items()}
+        with ThreadPoolExecutor(THREADS) as pool:
+            segments = list(pool.map(partial(self._segment, views), otdr, loops))
+        return {view: np.stack([segment[view] for segment in segments]) for view in views}
+
+    def _segment(self, views: Sequence[str], otdr: np.ndarray, sagnac: Any) -> dict[str, np.ndarray]:
+        sensors = [] if self.inputs == "sagnac" else [fill_gaps(otdr)]
+        if self.inputs != "otdr":
+            sensors.append(fill_gaps(sagnac)[None])
+        if self.aligns:
+            lag = estimate_lag(sensors[0], sensors[1][0], self.quantity, self.alignment)
+            sensors[1] = delay(sensors[1], round(lag.samples if lag.valid else self.alignment.fallback_lag))
+        found = {}
+        if any(not view.startswith("cao-") for view in views):
+            signals = np.concatenate(
+                [condition(single_precision(x), self.preprocess, self.sample_rate_hz) for x in sensors]
+            )
+            found["signals"] = signals
+            found |= {view: extract(signals, view, self.features) for view in FAMILIES if view in views}
+        if "cao-statistics" in views:
+            found["cao-statistics"] = np.concatenate([cao.statistics(x) for x in sensors])
+        if "cao-image" in views:
+            found["cao-image"] = np.concatenate([cao.image(x) for x in sensors])
+        return {view: np.asarray(found[view]) for view in views}
+
+
+def preprocess(
+    dataset: DatasetLike,
+    output: str | Path | None = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+) -> xr.Dataset:
+    """A dataset of the conditioned signals that the routes see, with its Sagnac stream aligned.
+
+    `settings` holds the benchmark's `preprocess.*` and `alignment.*` keys.
+    """
+    source = open_dataset(dataset)
+    header, front_end, content = describe(source), _front_end(source, None, settings), fingerprint(source)
+    header = replace(
+        header,
+        n_samples=front_end.conditioned_samples(header.n_samples),
+        dtype="float32",
+        sample_rate_hz=front_end.conditioned_rate_hz,
+        attrs={"simulated": is_simulated(source), "conditioning": front_end.recipe("signals")},
+    )
+    signals = prepare(source, content, front_end, ["signals"])["signals"]
+    return write_dataset(
+        output,
+        header,
+        segment_table(source),
+        partial(_conditioned_block, signals, header.has_sagnac),
+        recipe={"source": content, **header.attrs},
+        description="Writing",
+        overwrite=overwrite,
+    )
+
+
+def _conditioned_block(signals: Rows, has_sagnac: bool, block: Block) -> Signals:
+    values = signals[block.segments][..., block.samples]
+    return Signals(values[:, block.channels], values[:, -1] if has_sagnac else None)
+
+
+def features(
+    dataset: DatasetLike,
+    output: str | Path | None = None,
+    *,
+    families: Sequence[str] = FAMILIES,
+    inputs: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """A row per segment and a column per channel and feature, such as `ch3_log_rms`; also as CSV in `output`.
+
+    `families` are any of time, stft, mpe, zcr and cao-statistics. `settings` holds the benchmark's `preprocess.*`,
+    `features.*` and `alignment.*` keys. `inputs` is hybrid by default where there is a Sagnac channel.
+    """
+    families, known = [families] if isinstance(families, str) else families, (*FAMILIES, "cao-statistics")
+    for family in families or [""]:
+        if family not in known:
+            raise SagnacError(f"families: {family!r} is not a family of features; {suggest(family, known)}")
+    source = open_dataset(dataset)
+    front_end = _front_end(source, inputs, settings)
+    channels = [f"ch{i}" for i in range(source.sizes["channel"]) if front_end.inputs != "sagnac"]
+    channels += ["sagnac"] * (front_end.inputs != "otdr")
+    shape = front_end.conditioned_samples(source.sizes["time"]), front_end.conditioned_rate_hz
+    with nullcontext() if output is None else building_file(Path(output).expanduser(), overwrite) as draft:
+        prepared = prepare(source, fingerprint(source), front_end, families)
+        names = [name for family in prepared for name in feature_names(family, front_end.features, *shape)]
+        values = Rows.join(list(prepared.values()))[:]
+        columns = [f"{channel}_{name}" for channel in channels for name in names]
+        frame = pd.DataFrame(values.reshape(len(values), -1), columns=columns).rename_axis("segment")
+        if draft is not None:
+            write_csv(frame.reset_index(), draft)
+    return frame
+
+
+def _front_end(dataset: xr.Dataset, inputs: str | None, settings: Mapping[str, Any] | None) -> FrontEnd:
+    header = describe(dataset)
+    inputs = inputs or ("hybrid" if header.has_sagnac else "otdr")
+    stated = {"sample_rate_hz": header.sample_rate_hz, "quantity": header.quantity, "inputs": inputs}
+    return resolve(FrontEnd, stated, settings, "settings")
