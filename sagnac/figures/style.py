@@ -1,0 +1,122 @@
+"""The look shared by every figure, and the rule that users' text is drawn as it was typed."""
+
+import io
+import logging
+import warnings
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+import matplotlib
+from matplotlib.axis import Axis
+from matplotlib.backend_bases import RendererBase
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.text import Text
+from matplotlib.ticker import LogFormatterMathtext
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+SEQUENTIAL_COLOURS = "viridis"
+DIVERGING_COLOURS = "RdBu_r"
+
+_CJK_FONTS = (
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+    "Noto Sans SC",
+    "Source Han Sans SC",
+    "Microsoft YaHei",
+    "PingFang SC",
+    "Hiragino Sans GB",
+    "WenQuanYi Zen Hei",
+    "WenQuanYi Micro Hei",
+    "SimHei",
+    "Arial Unicode MS",
+)
+_MISSING_GLYPH = r"Glyph \d+ .*missing from font"
+
+
+class PlainTextFigure(Figure):
+    """A figure that never reads its text as maths, wherever and whenever it is drawn."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        """Draw with every label as plain text, but for the powers of ten on log axes."""
+        powers = {
+            tick.label1
+            for axis in self.findobj(Axis)
+            if isinstance(axis.get_major_formatter(), LogFormatterMathtext)
+            for tick in (*axis.get_major_ticks(), *axis.get_minor_ticks())
+        }
+        for text in self.findobj(Text):
+            if text not in powers and r"\mathdefault" not in text.get_text():
+                text.set_parse_math(False)
+                text.set_usetex(False)
+                if text.get_fontfamily() == ["sans-serif"]:
+                    text.set_fontfamily(_font_families())
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", _MISSING_GLYPH)
+            super().draw(renderer)
+
+    def _repr_png_(self) -> bytes:
+        """Show in a notebook without pyplot."""
+        image = io.BytesIO()
+        save_figure(self, image, format="png")
+        return image.getvalue()
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, *, size_in: tuple[float, float] = (6.0, 3.6), **grid: Any
+) -> tuple[Figure, Any]:
+    """A figure and its axes, as `pyplot.subplots` gives them (`grid` is its other keywords)."""
+    look: dict[Any, Any] = {
+        "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "xtick.labelsize": 9,
+        "ytick.labelsize": 9,
+    }
+    with matplotlib.rc_context(look):
+        figure = PlainTextFigure(figsize=size_in, layout="constrained")
+        return figure, figure.subplots(rows, columns, **grid)
+
+
+def save_figure(figure: Figure, path: str | Path | IO[bytes], *, format: str | None = None, dpi: int = 130) -> None:
+    """Write `figure` to a file or a buffer, in `format` or else the one its extension names."""
+    # SVG keeps text as text, so that the viewer's fonts supply the letters that ours lack.
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", _MISSING_GLYPH)
+        figure.savefig(path, format=format, dpi=dpi)
+    if not can_draw(text.get_text() for text in figure.findobj(Text)):
+        _warn_of_missing_font()
+
+
+def colour(index: int) -> str:
+    """The colour of the `index`-th class or route; the palette repeats after eight."""
+    return PALETTE[index % len(PALETTE)]
+
+
+def can_draw(texts: Iterable[str]) -> bool:
+    """Whether the installed fonts hold every letter of `texts`."""
+    letters = {ord(letter) for text in texts for letter in text if not letter.isascii()}
+    return not letters or letters <= _letters_in_fonts()
+
+
+@cache
+def _font_families() -> list[str]:
+    installed = {font.name for font in fontManager.ttflist}
+    return ["DejaVu Sans", *(name for name in _CJK_FONTS if name in installed)]
+
+
+@cache
+def _letters_in_fonts() -> set[int]:
+    files = (fontManager.findfont(name) for name in _font_families())
+    return {code for file in files for code in matplotlib.font_manager.get_font(file).get_charmap()}
+
+
+@cache
+def _warn_of_missing_font() -> None:
+    logging.getLogger("sagnac").warning(
+        "No installed font has every letter of the labels, so PNG figures show boxes for some. "
+        "Install one that does (Noto Sans CJK for Chinese), or save as SVG."
+    )
