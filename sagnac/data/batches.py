@@ -35,7 +35,10 @@ def segment_digests(dataset: xr.Dataset) -> list[str]:
 
 
 def _digests(dataset: xr.Dataset, segments: slice) -> list[str]:
-    otdr, sagnac = read_batch(dataset, segments)
+    return batch_digests(*read_batch(dataset, segments))
+
+
+def batch_digests(otdr: np.ndarray, sagnac: np.ndarray | None) -> list[str]:
     loops = sagnac if sagnac is not None else np.empty((len(otdr), 0))
     return [
         "".join(xxhash.xxh3_64_hexdigest(part.ravel().data) for part in pair) for pair in zip(otdr, loops, strict=True)
