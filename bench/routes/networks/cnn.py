@@ -1,0 +1,121 @@
+"""The paper's networks: one encoder for `cnn`, `cnn-a` and `cnn-b`, and two that interact for `fusion-cnn`."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float
+
+from sagnac.bench.routes.networks.layers import (
+    Conv,
+    Dense,
+    average_pairs,
+    band_filters,
+    convolve,
+    parameter,
+    pool_over_time,
+)
+
+BANDS = 16
+MIXTURES = 32
+WIDTH = 64
+ENERGY_FLOOR = 1e-3
+"""Added before the logarithm. Scaled signals typically have an energy of 1."""
+
+Signals = Float[Array, "segment channel time"]
+Vectors = Float[Array, "segment pooled"]
+Logits = Float[Array, "segment label"]
+
+
+def first_stride(n_samples: int) -> int:
+    """The power of two from 8 to 64 that cuts a segment into about a hundred frames."""
+    return int(2 ** np.clip(np.round(np.log2(n_samples / 100)), 3, 6))
+
+
+class Encoder(nnx.Module):
+    """A 1-D CNN from signals to one vector.
+
+    Its first layer has filters of two kinds. Band filters run over each channel alone, so they learn from an
+    event wherever it lies and a faded channel spoils no other. Mixing filters span the channels and see how
+    their waveforms relate. A logarithm after each tames the 40 dB between quiet and loud events.
+    """
+
+    def __init__(self, n_channels: int, n_samples: int, rng: np.random.Generator) -> None:
+        self.stride = first_stride(n_samples)
+        taps = max(2 * self.stride, 32)
+        self.bands = parameter(band_filters(taps, BANDS, rng))
+        self.mixtures = parameter(rng.normal(0, (taps * n_channels) ** -0.5, (taps, n_channels, MIXTURES)))
+        self.merge = Dense(n_channels * BANDS + MIXTURES, WIDTH, rng)
+        self.layers = nnx.List(Conv(WIDTH, WIDTH, *shape, rng) for shape in ((4, 2), (4, 2), (7, 1)))
+
+    def __call__(self, x: Signals) -> Vectors:
+        shortfall = self.bands.shape[0] + self.stride - x.shape[2]
+        x = jnp.pad(x, ((0, 0), (0, 0), (0, max(shortfall, 0))))
+        x = x[:, :, : x.shape[2] // self.stride * self.stride]
+        hidden = jax.nn.relu(self.merge(jnp.concatenate([self._band_levels(x), self._mixture_levels(x)], axis=-1)))
+        for layer in self.layers:
+            hidden = jax.nn.relu(layer(hidden))
+        return pool_over_time(hidden)
+
+    def _band_levels(self, x: Signals) -> Float[Array, "segment step feature"]:
+        segments, channels, length = x.shape
+        energy = average_pairs(convolve(x.reshape(-1, length, 1), self.bands[...], self.stride) ** 2)
+        levels = jnp.log(energy + ENERGY_FLOOR) / 4
+        return (
+            levels.reshape(segments, channels, -1, BANDS).transpose(0, 2, 1, 3).reshape(segments, -1, channels * BANDS)
+        )
+
+    def _mixture_levels(self, x: Signals) -> Float[Array, "segment step feature"]:
+        # Moving whole frames, with the kernel reordered to match, is much cheaper than transposing single samples.
+        segments, channels, _ = x.shape
+        frames = x.reshape(segments, channels, -1, self.stride).transpose(0, 2, 1, 3)
+        kernel = self.mixtures[...].reshape(-1, self.stride, channels, MIXTURES).transpose(0, 2, 1, 3)
+        span = channels * self.stride
+        mixed = convolve(frames.reshape(segments, -1, span), kernel.reshape(-1, span, MIXTURES), 1)
+        return jnp.log1p(average_pairs(jax.nn.relu(mixed)))
+
+
+def take_channels(x: Signals, channels: tuple[int, ...]) -> Signals:
+    if channels == tuple(range(channels[0], channels[-1] + 1)):
+        return x[:, channels[0] : channels[-1] + 1]
+    return x[:, np.array(channels)]
+
+
+class Cnn(nnx.Module):
+    def __init__(self, channels: Sequence[int], n_samples: int, n_classes: int, rng: np.random.Generator) -> None:
+        self.channels = tuple(channels)
+        self.encoder = Encoder(len(channels), n_samples, rng)
+        self.hidden = Dense(2 * WIDTH, WIDTH, rng)
+        self.output = Dense(WIDTH, n_classes, rng, gain=0.1)
+
+    def __call__(self, x: Signals) -> Logits:
+        return self.output(jax.nn.relu(self.hidden(self.encoder(take_channels(x, self.channels)))))
+
+
+class FusionCnn(nnx.Module):
+    """Two encoders, each pooled over time to a vector, then cross-branch interaction and a confidence output."""
+
+    def __init__(
+        self, branch_a: Sequence[int], branch_b: Sequence[int], n_samples: int, n_classes: int, rng: np.random.Generator
+    ) -> None:
+        self.branch_a, self.branch_b = tuple(branch_a), tuple(branch_b)
+        self.encoder_a = Encoder(len(branch_a), n_samples, rng)
+        self.encoder_b = Encoder(len(branch_b), n_samples, rng)
+        self.gates = Dense(4 * WIDTH, 2, rng, gain=0.1)
+        self.hidden = Dense(6 * WIDTH, WIDTH, rng)
+        self.output = Dense(WIDTH, n_classes + 1, rng, gain=0.1)
+
+    def __call__(self, x: Signals) -> Logits:
+        return self.decide(
+            self.encoder_a(take_channels(x, self.branch_a)), self.encoder_b(take_channels(x, self.branch_b))
+        )
+
+    def decide(self, a: Vectors, b: Vectors) -> Logits:
+        """Each branch is weighted in the light of both. The confidence sharpens or flattens the class scores."""
+        gates = jax.nn.sigmoid(self.gates(jnp.concatenate([a, b], axis=-1)))
+        a, b = a * gates[:, :1], b * gates[:, 1:]
+        outputs = self.output(jax.nn.relu(self.hidden(jnp.concatenate([a, b, a * b], axis=-1))))
+        scores, confidence = outputs[:, :-1], jax.nn.sigmoid(outputs[:, -1:])
+        return 2 * confidence * scores

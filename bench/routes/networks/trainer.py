@@ -1,0 +1,112 @@
+"""The one training loop. It knows no framework: a `Learner` holds the network and takes the steps."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Protocol, SupportsFloat
+
+import numpy as np
+from scipy.special import log_softmax
+
+from sagnac.bench.routes.budget import TrainingSettings
+from sagnac.bench.routes.interface import Examples, Fit, Task
+from sagnac.bench.routes.networks.imbalance import Objective, epoch_order, objective, validation_weights
+from sagnac.bench.routes.networks.scales import Scales
+from sagnac.bench.routes.networks.validation import StoppingRule, brier_scores, fit_temperature
+from sagnac.errors import SagnacError
+
+WARM_UP_SHARE = 0.05
+
+Arguments = tuple[np.ndarray, ...]
+"""What a network is called with: a batch of segments, then any other arrays with a row for each segment."""
+
+Hook = Callable[[np.random.Generator, np.ndarray], Arguments]
+"""Turns a batch of unscaled segments into a network's arguments, with any randomness from the generator."""
+
+
+class Learner(Protocol):
+    scales: Scales | None
+    """Applied to the first argument."""
+
+    @property
+    def size(self) -> int: ...
+
+    def start(self, aim: Objective, settings: TrainingSettings) -> None: ...
+
+    def step(self, arguments: Arguments, labels: np.ndarray, learning_rate: float) -> SupportsFloat:
+        """Update the weights and give the loss, which may still be on its way."""
+
+    def logits(self, arguments: Arguments) -> np.ndarray: ...
+
+    def state(self) -> dict[str, np.ndarray]: ...
+
+    def load_state(self, state: Mapping[str, np.ndarray]) -> None: ...
+
+
+def unchanged(rng: np.random.Generator, x: np.ndarray) -> Arguments:
+    return (x,)
+
+
+def learning_rates(settings: TrainingSettings, epoch: int, steps: int) -> np.ndarray:
+    """The step sizes of an epoch, counted from 1."""
+    if settings.schedule == "constant":
+        return np.full(steps, settings.learning_rate)
+    progress = (epoch - 1 + (np.arange(steps) + 0.5) / steps) / settings.epochs
+    return settings.learning_rate * np.minimum(progress / WARM_UP_SHARE, 1) * np.cos(np.pi * progress / 2) ** 2
+
+
+def train_epoch(learner: Learner, batches: Iterable[tuple[Arguments, np.ndarray]], rates: Iterable[float]) -> float:
+    """Take a step on each batch and give the mean loss."""
+    losses: list[SupportsFloat] = []
+    for (arguments, labels), rate in zip(batches, rates, strict=True):
+        losses.append(learner.step(arguments, labels, rate))
+        # Reading overlaps the step before it. Waiting for an older one keeps batches from piling up in memory.
+        if len(losses) > 2:
+            losses[-3] = float(losses[-3])
+    return float(np.mean([float(loss) for loss in losses]))
+
+
+def training_batches(
+    train: Examples, order: np.ndarray, hook: Hook, rng: np.random.Generator
+) -> Iterator[tuple[Arguments, np.ndarray]]:
+    """A batch for each row of `order`."""
+    return ((hook(rng, train.x[segments]), train.y[segments].astype(np.int32)) for segments in order)
+
+
+def train_network(
+    learner: Learner, train: Examples, validation: Examples, task: Task, hook: Hook, validation_hook: Hook
+) -> Fit:
+    """Train within the task's budget, and leave the learner with the weights that the stopping rule kept."""
+    settings = task.training
+    rng = np.random.default_rng([task.seed, 1])
+    steps = math.ceil(max(len(train), settings.min_epoch_segments) / settings.batch_size)
+    weights = validation_weights(task.imbalance, validation.y, task.n_classes)
+    rule = StoppingRule(settings.patience)
+    history = []
+    learner.start(objective(task.imbalance, train.y, task.n_classes, settings.focal_gamma), settings)
+    for epoch in range(1, settings.epochs + 1):
+        order = epoch_order(task.imbalance, train.y, steps * settings.batch_size, rng).reshape(steps, -1)
+        loss = train_epoch(learner, training_batches(train, order, hook, rng), learning_rates(settings, epoch, steps))
+        logits = _validation_logits(learner, validation, validation_hook, task)
+        if not (math.isfinite(loss) and np.isfinite(logits).all()):
+            raise SagnacError(f"the loss is not finite in epoch {epoch}; lower training.learning_rate")
+        history.append({"epoch": epoch, "train_loss": loss, **_validation_scores(logits, validation.y)})
+        if rule.keeps(weights * brier_scores(logits, validation.y)):
+            kept_state, kept_logits = learner.state(), logits
+        if rule.exhausted:
+            break
+    learner.load_state(kept_state)
+    chosen = {"epoch": rule.kept_epoch, "temperature": fit_temperature(kept_logits, validation.y, weights)}
+    return Fit(learner.size, history, rule.still_improving, chosen)
+
+
+def _validation_logits(learner: Learner, validation: Examples, hook: Hook, task: Task) -> np.ndarray:
+    # The same draws in every epoch, so that epochs can be compared segment by segment.
+    rng = np.random.default_rng([task.seed, 2])
+    return np.concatenate([learner.logits(hook(rng, x)) for x in validation.x.batches(16)]).astype(np.float64)
+
+
+def _validation_scores(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    return {
+        "validation_loss": -float(log_softmax(logits, axis=1)[np.arange(len(labels)), labels].mean()),
+        "validation_accuracy": float((logits.argmax(axis=1) == labels).mean()),
+    }

@@ -1,0 +1,102 @@
+import jax
+import numpy as np
+import pytest
+
+from sagnac.bench.routes.interface import Examples, UnsuitableError
+from sagnac.bench.routes.networks import NETWORK_ROUTES
+from sagnac.bench.routes.networks.scales import fit_scales
+from sagnac.bench.rows import Rows
+from sagnac.errors import SagnacError
+
+
+@pytest.fixture(scope="module", params=["cnn", "fusion-cnn"])
+def trained(request, make_task, tones):
+    route = NETWORK_ROUTES[request.param](make_task())
+    return request.param, route, route.fit(tones(240, 0), tones(30, 1))
+
+
+def test_network_finds_a_tone_on_any_channel(trained, tones, accuracy):
+    _, route, fit = trained
+    assert accuracy(route, tones(90, 2)) > 0.95
+    assert [row["epoch"] for row in fit.history] == [1, 2, 3, 4]
+    assert fit.history[-1]["train_loss"] < fit.history[0]["train_loss"] / 2
+
+
+def test_saved_arrays_restore_the_same_probabilities(trained, make_task, tones, tmp_path):
+    name, route, _ = trained
+    np.savez(tmp_path / "model.npz", **route.state())
+    restored = NETWORK_ROUTES[name](make_task(seed=5))
+    restored.load_state(np.load(tmp_path / "model.npz", allow_pickle=False))
+    x = tones(20, 2).x[:]
+    np.testing.assert_array_equal(restored.predict_proba(x), route.predict_proba(x))
+
+
+def test_a_segments_probabilities_do_not_depend_on_its_batch(trained, tones):
+    _, route, _ = trained
+    x = tones(19, 2).x[:]
+    alone = np.concatenate([route.predict_proba(segment[None]) for segment in x])
+    np.testing.assert_allclose(route.predict_proba(x), alone, atol=1e-5)
+    np.testing.assert_allclose(alone.sum(axis=1), 1)
+
+
+def test_silence_and_a_millionfold_signal_give_finite_probabilities(trained, tones):
+    _, route, _ = trained
+    x = tones(3, 2).x[:]
+    assert np.isfinite(route.predict_proba(np.concatenate([0 * x, 1e6 * x]))).all()
+
+
+def test_training_repeats_exactly_and_another_seed_differs(trained, make_task, tones):
+    name, route, _ = trained
+    x = tones(6, 2).x[:]
+    for seed in (0, 1):
+        again = NETWORK_ROUTES[name](make_task(seed=seed))
+        again.fit(tones(240, 0), tones(30, 1))
+        assert np.array_equal(again.predict_proba(x), route.predict_proba(x)) == (seed == 0)
+
+
+def test_another_seed_size_budget_and_remedy_compile_nothing(trained, make_task, tones, caplog):
+    task = make_task({"epochs": 1, "learning_rate": 0.01}, seed=9, imbalance="focal-loss")
+    with jax.log_compiles():
+        NETWORK_ROUTES[trained[0]](task).fit(tones(50, 0), tones(7, 1))
+    assert "Compiling" not in caplog.text
+
+
+@pytest.mark.parametrize(("name", "sees_it"), [("cnn-a", False), ("cnn-b", True)])
+def test_single_branch_sees_only_its_own_channels(name, sees_it, make_task, tones, accuracy):
+    route = NETWORK_ROUTES[name](make_task({"epochs": 2}, branch_a=(0, 2), branch_b=(3, 1)))
+    route.fit(tones(120, 0, [1]), tones(30, 1, [1]))
+    score = accuracy(route, tones(90, 2, [1]))
+    assert score > 0.95 if sees_it else score < 0.5
+
+
+def test_cao_network_learns_from_an_image(make_task, tones, accuracy):
+    def images(count, seed):
+        examples = tones(count, seed, [0, 1], n_channels=2, n_samples=2300)
+        return Examples(Rows.of(np.clip(128 + 20 * examples.x[:], 0, 255).astype(np.uint8)), examples.y)
+
+    route = NETWORK_ROUTES["cao-cnn"](make_task({"epochs": 40}, n_channels=2, n_raw_samples=2300))
+    route.fit(images(600, 0), images(30, 1))
+    assert route.takes == ("cao-image",)
+    assert accuracy(route, images(90, 2)) > 0.8
+
+
+def test_routes_that_cannot_take_the_data_say_why(make_task):
+    with pytest.raises(UnsuitableError, match="at least 2,248 samples, and segments have 256"):
+        NETWORK_ROUTES["cao-cnn"](make_task())
+    for name in ("cnn-a", "cnn-b", "fusion-cnn"):
+        with pytest.raises(UnsuitableError, match="one channel"):
+            NETWORK_ROUTES[name](make_task(n_channels=1, branch_a=(0,), branch_b=()))
+
+
+def test_a_loss_that_is_not_finite_is_an_error_and_not_a_model(make_task, tones):
+    broken = Examples(Rows.of(np.full((16, 4, 256), np.nan, np.float32)), np.arange(16) % 3)
+    with pytest.raises(SagnacError, match="not finite in epoch 1"):
+        NETWORK_ROUTES["cnn"](make_task()).fit(broken, tones(6, 1))
+
+
+def test_scales_ignore_a_few_loud_segments_and_survive_a_dead_channel():
+    x = np.random.default_rng(0).standard_normal((50, 3, 4000)) * np.array([2, 0.01, 0])[:, None] + 7
+    x[:5] *= 1000
+    scales = fit_scales(Rows.of(x))
+    np.testing.assert_allclose(scales.gain.ravel(), [0.5, 100, 1], rtol=0.02)
+    np.testing.assert_allclose(scales.centre.ravel(), 7, atol=0.05)
