@@ -13,5 +13,5 @@ class SvmSettings(Settings):
     c: Grid = Field((1.0, 10.0, 100.0), description="penalties tried on validation data")
     gamma: Grid = Field((0.1, 0.3, 1.0, 3.0), description="RBF widths tried, in units of 1 / number of features")
     max_exact_segments: int = Field(
-        16_000, ge=10, le=100_000, description="above this many training segments, the kernel is approximated"
+        12_500, ge=10, le=100_000, description="above this many training segments, machines on shards are averaged"
     )

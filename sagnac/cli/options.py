@@ -12,3 +12,13 @@ Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", h
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings, such as a run's settings.toml.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Run on N local processes.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster with shared storage.")]
+Routes = Annotated[str | None, Option(metavar="A,B", help="Built-in routes, or your own as module:name.")]
+Split = Annotated[
+    str | None, Option(metavar="recording|day|given|segment", help="What stays on one side. Default: recording.")
+]
+SplitSeed = Annotated[int | None, Option(metavar="S", help="Fixes the split. Default: 0.")]
+Seeds = Annotated[int | None, Option(metavar="N", help="Train each route N times.")]
+ModelPath = Annotated[Path, Argument(metavar="RUN/models/ROUTE", help="A model that `bench` saved.")]
+Nar = Annotated[
+    float | None, Option(metavar="RATE", help="Alarm at the threshold that gave this NAR on validation data.")
+]

@@ -1,0 +1,50 @@
+"""Dead channels and missing samples, numbered as the channels of a view are."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from sagnac.bench.routes.interface import Inputs
+from sagnac.data.batches import batch_digests, batch_slices, read_batch
+from sagnac.jobs import run_units
+
+MAX_MISSING = 0.01
+"""A channel that lacks more than this share of its samples is dead."""
+
+
+class Survey(NamedTuple):
+    digests: list[str]
+    dead: np.ndarray
+    gaps: np.ndarray
+
+
+def find_faults(otdr: np.ndarray, sagnac: np.ndarray | None, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
+    """Two (segment, channel) masks: the dead channels, and those with missing samples."""
+    sensors = [] if inputs == "sagnac" else [otdr]
+    if sagnac is not None and inputs != "otdr":
+        sensors.append(sagnac[:, None])
+    dead, gaps = zip(*map(_faults, sensors), strict=True)
+    return np.concatenate(dead, axis=1), np.concatenate(gaps, axis=1)
+
+
+def _faults(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    low, high = x.min(-1), x.max(-1)
+    dead, gaps = low == high, ~(np.isfinite(low) & np.isfinite(high))
+    for row in zip(*np.nonzero(gaps), strict=True):
+        present = x[row][np.isfinite(x[row])]
+        dead[row] = len(present) < (1 - MAX_MISSING) * x.shape[-1] or np.ptp(present) == 0
+    return dead, gaps
+
+
+def survey(dataset: xr.Dataset, inputs: Inputs) -> Survey:
+    """Each segment's digest and faults, from one reading of the dataset."""
+    batches = run_units(partial(_survey, dataset, inputs), batch_slices(dataset), "Reading", threads=2)
+    digests, dead, gaps = zip(*batches, strict=True)
+    return Survey([digest for batch in digests for digest in batch], np.concatenate(dead), np.concatenate(gaps))
+
+
+def _survey(dataset: xr.Dataset, inputs: Inputs, segments: slice) -> Survey:
+    otdr, sagnac = read_batch(dataset, segments)
+    return Survey(batch_digests(otdr, sagnac), *find_faults(otdr, sagnac, inputs))

@@ -1,0 +1,118 @@
+"""Users' own routes: scikit-learn estimators, Flax modules and PyTorch models."""
+
+import copy
+import inspect
+import sys
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, clone
+
+from sagnac.bench.features import FAMILIES
+from sagnac.bench.routes.interface import Examples, Route, Task
+from sagnac.bench.routes.svm import Scaling
+from sagnac.errors import SagnacError
+
+
+@dataclass(frozen=True)
+class Reference:
+    """`module:name`, with the folder it was given in, so that a worker finds it too."""
+
+    text: str
+    folder: Path
+
+    @classmethod
+    def to(cls, text: str) -> "Reference":
+        reference = cls(text, Path.cwd())
+        reference.load()
+        return reference
+
+    def load(self) -> Any:
+        module, _, name = self.text.rpartition(":")
+        file = self.folder / module
+        folder, module = (file.parent, file.stem) if file.suffix == ".py" else (self.folder, module)
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))
+        try:
+            return getattr(import_module(module), name)
+        except Exception as error:
+            raise SagnacError(
+                f"{self.text}: {type(error).__name__}: {error}; give a module here or installed, and a name in it"
+            ) from error
+
+    def build(self, task: Task) -> Route:
+        return build(self.load(), task)
+
+
+def build(given: Any, task: Task) -> Route:
+    """A route from a model, or from a class or function that makes one, from the task if it has a parameter."""
+    model = _make(given, task)
+    if _comes_from(model, "flax", "torch"):
+        from sagnac.bench.routes import networks
+
+        adapt = networks.flax_route if _comes_from(model, "flax") else networks.torch_route
+        return adapt(partial(_make, given), task)
+    if not hasattr(model, "fit") or not (hasattr(model, "predict_proba") or hasattr(model, "predict")):
+        raise SagnacError(
+            f"{given!r} is not a route; give an object with fit and predict_proba, a Flax or PyTorch module, "
+            "or a function that makes one"
+        )
+    takes = getattr(model, "takes", getattr(given, "takes", "features"))
+    if isinstance(takes, tuple):
+        return model
+    if takes not in ("features", "signals"):
+        raise SagnacError(f"{type(model).__name__}.takes is {takes!r}; it must be 'features' or 'signals'")
+    return EstimatorRoute(model, takes, task)
+
+
+def _make(given: Any, task: Task) -> Any:
+    if not (inspect.isclass(given) or inspect.isroutine(given) or isinstance(given, partial)):
+        return copy.deepcopy(given)
+    parameters = inspect.signature(given).parameters.values()
+    needed = [p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    if len(needed) > 1:
+        raise SagnacError(f"{given!r} needs {', '.join(needed)}; wrap it in a function that takes only the task")
+    return given(task) if needed else given()
+
+
+def _comes_from(model: Any, *packages: str) -> bool:
+    return any(kind.__module__.partition(".")[0] in packages for kind in type(model).__mro__)
+
+
+class EstimatorRoute:
+    """Anything with `fit(X, y)`. X is (segment, feature) or (segment, channel, time), scaled on training data."""
+
+    def __init__(self, estimator: Any, takes: str, task: Task) -> None:
+        self.takes = ("signals",) if takes == "signals" else FAMILIES
+        self.estimator, self.n_classes = estimator, task.n_classes
+        if isinstance(estimator, BaseEstimator):
+            unseeded = [
+                key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None
+            ]
+            self.estimator = clone(estimator).set_params(**dict.fromkeys(unseeded, task.seed))
+
+    def fit(self, train: Examples, validation: Examples) -> None:
+        x = train.x[:]
+        if self.takes == FAMILIES:
+            self._scale: Any = Scaling.fit(x)
+        else:
+            level = np.median([segment.std(-1, dtype=np.float64) for segment in x], axis=0)
+            self._scale = partial(
+                np.multiply, (1 / np.where(level > 0, level, np.inf))[None, :, None].astype(np.float32)
+            )
+        x = self._scale(x)
+        self.estimator.fit(x, train.y)
+
+    def predict_proba(self, x: np.ndarray) -> np.ndarray:
+        x = self._scale(x)
+        if hasattr(self.estimator, "predict_proba"):
+            return np.asarray(self.estimator.predict_proba(x))
+        if not hasattr(self.estimator, "decision_function"):
+            return np.eye(self.n_classes)[self.estimator.predict(x)]
+        margins = self.estimator.decision_function(x)
+        return softmax(margins if margins.ndim == 2 else np.stack([np.zeros_like(margins), margins], axis=1), axis=1)

@@ -1,0 +1,129 @@
+"""The SVM routes: an RBF machine on features, kept as plain arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from sagnac.bench.routes.interface import Examples, Fit, Task, UnsuitableError
+from sagnac.bench.routes.kernel import Machine, fit_machine, fit_machines, squared_distances
+from sagnac.bench.routes.posterior import class_probabilities, fit_sharpness
+
+SEARCH_SEGMENTS = 2500
+"""Layout and width are searched on at most this many training segments; the penalty then on all of them."""
+CLIP = 8.0
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """From (segment, channel, feature) to scaled vectors."""
+
+    sorted_channels: int
+    """Each feature is sorted over this many leading channels, so that it no longer matters which one saw the event."""
+    offset: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def fit(cls, x: np.ndarray, sorted_channels: int = 0, min_max: bool = False) -> "Scaling":
+        flat = _flatten(x, sorted_channels)
+        offset, scale = (flat.min(0), np.ptp(flat, axis=0)) if min_max else (flat.mean(0), flat.std(0))
+        return cls(sorted_channels, offset, np.where(np.ptp(flat, axis=0) > 0, scale, np.inf))
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return np.clip((_flatten(x, self.sorted_channels) - self.offset) / self.scale, -CLIP, CLIP)
+
+
+def _flatten(x: np.ndarray, sorted_channels: int) -> np.ndarray:
+    x = x.astype(np.float64)
+    x[:, :sorted_channels].sort(axis=1)
+    return x.reshape(len(x), -1)
+
+
+class SvmRoute:
+    """`coupled` makes it the probabilistic SVM, which decides by posteriors instead of votes.
+
+    `as_published` keeps Cao's min-max scaling, C = 1 and gamma = 1 / features instead of searching.
+    """
+
+    scaling: Scaling
+    machine: Machine
+    sharpness: float
+    prior: np.ndarray
+    """What posteriors are divided by."""
+
+    def __init__(self, task: Task, takes: tuple[str, ...], coupled: bool = False, as_published: bool = False) -> None:
+        if task.imbalance == "focal-loss":
+            raise UnsuitableError("an SVM minimises the hinge loss, so focal loss does not apply")
+        self.task, self.takes, self.coupled, self.as_published = task, takes, coupled, as_published
+
+    def fit(self, train: Examples, validation: Examples) -> Fit:
+        task, counts = self.task, np.bincount(train.y)
+        kept = _thin(train.y, counts.min() / counts if task.imbalance == "balanced-sampling" else np.ones(len(counts)))
+        x, y, held = train.x[kept], train.y[kept], validation.x[:]
+        self.prior = counts / counts.sum() if task.imbalance == "logit-adjustment" else np.ones(len(counts))
+        if self.as_published:
+            self.scaling, gamma = Scaling.fit(x, min_max=True), 1.0
+            penalties: tuple[float, ...] = (1.0,)
+        else:
+            few = _thin(y, np.full(len(counts), SEARCH_SEGMENTS / len(y)))
+            sorted_channels, gamma = self._search(x[few], y[few], held, validation.y)
+            self.scaling, penalties = Scaling.fit(x, sorted_channels), task.svm.c
+        machines = fit_machines(self.scaling(x), y, gamma, penalties, self._weighted, task.svm.max_exact_segments)
+        scaled = self.scaling(held)
+        judged = [self._judge(machine.decisions(scaled), validation.y) for machine in machines]
+        best = min(range(len(machines)), key=judged.__getitem__)
+        self.machine, self.sharpness = machines[best], judged[best][-1]
+        chosen = {"c": penalties[best], "gamma": gamma, "sorted_channels": self.scaling.sorted_channels > 0}
+        return Fit(size=self.machine.vectors.size + self.machine.weights.size, chosen=chosen)
+
+    @property
+    def _weighted(self) -> bool:
+        return self.task.imbalance == "class-weights"
+
+    def _search(self, x: np.ndarray, y: np.ndarray, held: np.ndarray, held_y: np.ndarray) -> tuple[int, float]:
+        otdr_channels = self.task.n_channels - (self.task.inputs == "hybrid")
+        found = {}
+        for sorted_channels in (0, otdr_channels) if otdr_channels > 1 else (0,):
+            scaling = Scaling.fit(x, sorted_channels)
+            vectors = scaling(x)
+            within, across = squared_distances(vectors, vectors), squared_distances(scaling(held), vectors)
+            for gamma in self.task.svm.gamma:
+                kernel, held_kernel = (np.exp(-gamma / vectors.shape[1] * distances) for distances in (within, across))
+                for c in self.task.svm.c:
+                    weights, bias = fit_machine(kernel, y, c, self._weighted)
+                    found[sorted_channels, gamma, c] = self._judge(held_kernel @ weights + bias, held_y)
+        return min(found, key=found.__getitem__)[:2]
+
+    def _judge(self, decisions: np.ndarray, y: np.ndarray) -> tuple[float, float, float]:
+        """Validation error, then log loss to break ties, and the sharpness that calibrates the decisions."""
+        sharpness, loss = fit_sharpness(decisions, y, self.task.n_classes)
+        wrong = self._posterior(decisions, sharpness).argmax(1) != y
+        weight = None if self.task.imbalance == "plain" else 1 / np.bincount(y)[y]
+        return round(float(np.average(wrong, weights=weight)), 9), loss, sharpness
+
+    def _posterior(self, decisions: np.ndarray, sharpness: float) -> np.ndarray:
+        odds = class_probabilities(decisions, self.task.n_classes, sharpness, by_votes=not self.coupled) / self.prior
+        return odds / odds.sum(1, keepdims=True)
+
+    def predict_proba(self, x: np.ndarray) -> np.ndarray:
+        probabilities = self._posterior(self.machine.decisions(self.scaling(x)), self.sharpness)
+        return probabilities.astype(np.float32)  # drops the last bits, which depend on the size of the batch
+
+    def state(self) -> dict[str, np.ndarray]:
+        machine = {name: getattr(self.machine, name) for name in ("vectors", "weights", "bias", "gamma")}
+        parts = vars(self.scaling) | machine | {"sharpness": self.sharpness, "prior": self.prior}
+        return {name: np.asarray(value) for name, value in parts.items()}
+
+    def load_state(self, state: Mapping[str, np.ndarray]) -> None:
+        self.scaling = Scaling(int(state["sorted_channels"]), state["offset"], state["scale"])
+        self.machine = Machine(state["vectors"], state["weights"], state["bias"], float(state["gamma"]))
+        self.sharpness, self.prior = float(state["sharpness"]), state["prior"]
+
+
+def _thin(y: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The positions of a fixed random share of each class, and at least 20 of it where it has them."""
+    rng = np.random.default_rng(0)
+    members = [rng.permutation(np.flatnonzero(y == label)) for label in range(len(shares))]
+    return np.sort(
+        np.concatenate([rows[: max(20, round(share * len(rows)))] for rows, share in zip(members, shares, strict=True)])
+    )

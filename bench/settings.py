@@ -1,0 +1,50 @@
+"""Everything that decides a benchmark's numbers, apart from its data."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import Field, NonNegativeInt
+
+from sagnac.bench.align import AlignmentSettings
+from sagnac.bench.features import FeatureSettings
+from sagnac.bench.preprocess import PreprocessSettings
+from sagnac.bench.routes.budget import TrainingSettings
+from sagnac.bench.routes.interface import Imbalance, Inputs
+from sagnac.bench.routes.search import SvmSettings
+from sagnac.bench.splits import SplitKind
+from sagnac.settings import Settings, merge, read_toml, resolve
+
+
+class BenchSettings(Settings):
+    routes: tuple[str, ...] | None = Field(None, min_length=1, description="unset: every route that can take the data")
+    inputs: Inputs | None = Field(
+        None, description="otdr, sagnac or hybrid; unset: hybrid if there is a Sagnac channel"
+    )
+    branch_a: tuple[NonNegativeInt, ...] | None = Field(
+        None, min_length=1, description="φ-OTDR channels of branch A, from 0"
+    )
+    branch_b: tuple[NonNegativeInt, ...] | None = Field(None, min_length=1, description="unset: the other channels")
+    split: SplitKind = Field("recording", description="recording, day, given or segment")
+    split_seed: int = Field(0, ge=0, le=2**31 - 2, description="fixes the split")
+    folds: int | None = Field(None, ge=2, le=1000, description="test every group once; unset: one 80:20 split")
+    test_on: str | None = Field(None, description="path of another dataset to test on")
+    seeds: int = Field(1, ge=1, le=1000, description="how many times each route is trained")
+    imbalance: Imbalance = Field(
+        "plain", description="plain, class-weights, balanced-sampling, focal-loss or logit-adjustment"
+    )
+    preprocess: PreprocessSettings = PreprocessSettings()
+    features: FeatureSettings = FeatureSettings()
+    alignment: AlignmentSettings = AlignmentSettings()
+    svm: SvmSettings = SvmSettings()
+    training: TrainingSettings = TrainingSettings()
+
+
+B = TypeVar("B", bound=BenchSettings)
+
+
+def load_settings(model: type[B], config: str | Path | None, settings: Mapping[str, Any] | None, **options: Any) -> B:
+    """The file `config`, under the dotted keys of `settings`, under the `options` that are not None."""
+    given = {name: value for name, value in options.items() if value is not None}
+    base = {} if config is None else read_toml(config)
+    return resolve(model, base, merge(merge({}, settings), given), str(config or "settings"))
