@@ -1,0 +1,129 @@
+"""Lines or points with intervals, in panels that share one legend."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from numpy.typing import ArrayLike
+
+from sagnac.figures.style import PALETTE, colour, new_figure
+
+WIDTH_IN = 10.0
+_MARKERS = "osD^vPX<>*h"
+_DASHES = ("-", "--", "-.", ":")
+_MOST_MARKED_POINTS = 15
+_LETTERS_AN_INCH = 13
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    x: ArrayLike
+    """Numbers, or the names of categories."""
+    y: ArrayLike
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
+
+
+@dataclass(frozen=True)
+class Panel:
+    series: Sequence[Series]
+    title: str = ""
+    x_label: str = ""
+    y_label: str = ""
+    x_limits: tuple[float, float] | None = None
+    y_limits: tuple[float, float] | None = None
+    log_x: bool = False
+    level: float | None = None
+    """The height of a grey line to compare with, such as zero or chance."""
+
+
+def panel_figure(
+    panels: Sequence[Panel],
+    *,
+    lines: bool = True,
+    columns: int | None = None,
+    share_y: bool = False,
+    height_in: float = 2.8,
+    order: Sequence[str] = (),
+) -> Figure:
+    """Lines with bands, or points with bars. `order` lists the labels, so that several figures style them alike."""
+    drawn = dict.fromkeys(series.label for panel in panels for series in panel.series)
+    looks = {label: look(i) for i, label in enumerate(dict.fromkeys([*order, *drawn])) if label in drawn}
+    columns = min(columns or (2 if len(panels) == 4 else 3), len(panels))
+    rows, width_in = math.ceil(len(panels) / columns), WIDTH_IN if columns > 1 or not lines else 7.0
+    size_in = (width_in, rows * height_in + 0.2 * math.ceil(len(looks) / _legend_columns(looks, width_in)))
+    figure, grid = new_figure(rows, columns, size_in=size_in, squeeze=False, sharey=share_y)
+    for axes, panel in zip(grid.flat, panels, strict=False):
+        _draw(axes, panel, looks, lines, width_in / columns)
+    for axes in grid.flat[len(panels) :]:
+        axes.remove()
+    add_legend(figure, looks, lines)
+    return figure
+
+
+def look(index: int) -> dict[str, Any]:
+    """The colour, marker and dashes of the `index`-th series, which tell it apart in grey print too."""
+    dashes = _DASHES[index // len(PALETTE) % len(_DASHES)]
+    return {"color": colour(index), "marker": _MARKERS[index % len(_MARKERS)], "linestyle": dashes, "markersize": 4.5}
+
+
+def add_legend(figure: Figure, looks: Mapping[str, Mapping[str, Any]], lines: bool = True) -> None:
+    if labels := [label for label in looks if label]:
+        handles = [Line2D([], [], **looks[label], linewidth=1.4 * lines) for label in labels]
+        columns = _legend_columns(looks, figure.get_figwidth())
+        figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False, fontsize=9)
+
+
+def _legend_columns(looks: Mapping[str, Any], width_in: float) -> int:
+    fitting = max(int(width_in * _LETTERS_AN_INCH / (max(map(len, looks), default=0) + 8)), 1)
+    return max(math.ceil(len(looks) / max(math.ceil(len(looks) / fitting), 1)), 1)
+
+
+def _draw(axes: Axes, panel: Panel, looks: Mapping[str, dict[str, Any]], lines: bool, width_in: float) -> None:
+    names = list(dict.fromkeys(x for one in panel.series for x in np.asarray(one.x).tolist() if isinstance(x, str)))
+    for position, series in enumerate(panel.series):
+        x = np.array([names.index(x) if names else x for x in np.asarray(series.x).tolist()], float)
+        if names and not lines:
+            x += ((position + 0.5) / len(panel.series) - 0.5) * min(0.75, 0.2 * len(panel.series))
+        _draw_series(axes, x, series, looks[series.label], lines)
+    if panel.level is not None:
+        axes.axhline(panel.level, color="0.5", linewidth=0.8, zorder=0)
+    axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xlim=panel.x_limits, ylim=panel.y_limits)
+    axes.set_title(panel.title, fontsize=10, y=1)
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    axes.grid(axis="y", color="0.92")
+    axes.set_axisbelow(True)
+    if names:
+        _name_ticks(axes, names, width_in)
+    elif panel.log_x:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.xaxis.set_minor_locator(NullLocator())
+
+
+def _draw_series(axes: Axes, x: np.ndarray, series: Series, style: dict[str, Any], lines: bool) -> None:
+    if series.low is not None and series.high is not None:
+        low, high = np.asarray(series.low, float), np.asarray(series.high, float)
+        if lines and len(x) > 1:
+            axes.fill_between(x, low, high, color=style["color"], alpha=0.13, linewidth=0)
+        else:
+            axes.vlines(x, low, high, color=style["color"], linewidth=1.1)
+    every = math.ceil(len(x) / 5) if lines and len(x) > _MOST_MARKED_POINTS else 1
+    axes.plot(x, np.asarray(series.y, float), **style, linewidth=1.4 * lines, markevery=every)
+
+
+def _name_ticks(axes: Axes, names: Sequence[str], width_in: float) -> None:
+    room = int((width_in - 0.6) * _LETTERS_AN_INCH / len(names))
+    if max(len(word) for name in names for word in name.split(" ")) < room:
+        axes.set_xticks(range(len(names)), [textwrap.fill(name, room, break_on_hyphens=False) for name in names])
+    else:
+        axes.set_xticks(range(len(names)), names, rotation=40, ha="right", rotation_mode="anchor")
+    axes.set_xlim(-0.5, len(names) - 0.5)
