@@ -180,7 +180,7 @@ def _branches(settings: BenchSettings, inputs: Inputs, n_otdr: int) -> tuple[tup
     b = settings.branch_b or tuple(channel for channel in channels if channel not in a)
     if not a or not b or len({*a, *b}) < len(a) + len(b) or max(a + b) >= n_otdr:
         raise SagnacError(
-            f"the grouping is {list(a)} and {list(b)}; each branch needs channels from 0 to {n_otdr - 1}, none of them twice"
+            f"the grouping is {list(a)} and {list(b)}; each branch needs its own channels from 0 to {n_otdr - 1}"
         )
     return a, b
 

@@ -25,7 +25,9 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
 def read_csv(path: Path, text: Collection[str] = TEXT_COLUMNS) -> pd.DataFrame:
     """Read what `write_csv` wrote. In `text` columns, names such as `NA` and `001` stay as they are."""
-    frame = pd.read_csv(path, converters=dict.fromkeys(text, _unguard), float_precision="round_trip")
+    frame = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""])
+    for column in frame.columns.intersection(text):
+        frame[column] = frame[column].fillna("").map(_unguard)
     return frame.rename(columns=_unguard)
 
 

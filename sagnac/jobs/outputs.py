@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -122,7 +123,11 @@ _ENTRIES = {"lock", "recipe.json", "output", "done", "old"}
 
 
 def _has_work(partial: Path) -> bool:
-    return (partial / "recipe.json").exists() and (partial / "output").exists() and any(partial.glob("done/**/*.json"))
+    """Whether a unit has finished, here or in an output that is being built inside this one."""
+    finished = chain(
+        partial.glob("done/**/*.json"), partial.glob("output/*.partial/done/*.json"), partial.glob("output/*.zarr")
+    )
+    return (partial / "recipe.json").exists() and (partial / "output").exists() and any(finished)
 
 
 def _resume_or_restart(partial: Path, draft: Draft, recipe: str, overwrite: bool) -> None:

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.svm import SVC
+
+from sagnac.bench.routes.interface import Examples, Task
+from sagnac.bench.routes.kernel import fit_machines
+from sagnac.bench.routes.registry import BUILT_IN
+from sagnac.bench.rows import Rows
+
+
+def blobs(n, classes=3, seed=0, shares=None):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(classes, n, p=shares)
+    return rng.standard_normal((n, 2, 3)) + 1.5 * np.eye(6)[y].reshape(n, 2, 3), y
+
+
+def fitted(name, x, y, **changes):
+    shape = {"n_channels": 2, "n_samples": 8, "n_raw_samples": 8, "branch_a": (0,), "branch_b": (1,)}
+    route = BUILT_IN[name].build(Task(classes=tuple("abcd"[: y.max() + 1]), **shape, **changes))
+    held = len(y) // 3
+    route.fit(Examples(Rows.of(x[held:]), y[held:]), Examples(Rows.of(x[:held]), y[:held]))
+    return route
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_decisions_equal_scikit_learns(classes):
+    (x, y), (new, _) = blobs(200, classes), blobs(50, classes, seed=1)
+    x, new = x.reshape(200, 6), new.reshape(50, 6)
+    (machine,) = fit_machines(x, y, 0.6, [10.0], weighted=False, max_exact=200)
+    expected = SVC(C=10, gamma=0.1, decision_function_shape="ovo").fit(x, y).decision_function(new)
+    np.testing.assert_allclose(machine.decisions(new), -expected[:, None] if classes == 2 else expected, atol=0.01)
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e-18])
+def test_cao_svm_decides_as_the_published_pipeline_does_in_any_unit(unit):
+    (x, y), (new, _) = blobs(300, 4), blobs(200, 4, seed=1)
+    published = make_pipeline(MinMaxScaler(), SVC(C=1, gamma=1 / 6)).fit(x[100:].reshape(-1, 6), y[100:])
+    ours = fitted("cao-svm", x * unit, y).predict_proba(new * unit).argmax(1)
+    assert ours.tolist() == published.predict(new.reshape(-1, 6)).tolist()
+
+
+def test_posteriors_are_near_the_true_ones():
+    new, _ = blobs(500, seed=1)
+    odds = np.exp(1.5 * new.reshape(-1, 6)[:, :3])
+    found = fitted("fusion-psvm", *blobs(900)).predict_proba(new)
+    assert np.abs(found - odds / odds.sum(1, keepdims=True)).mean() < 0.05
+
+
+def test_shards_score_like_one_exact_machine():
+    new, truth = blobs(2000, seed=1)
+    routes = (fitted("stft-svm", *blobs(900), svm={"max_exact_segments": limit}) for limit in (600, 150))
+    exact, sharded = ((route.predict_proba(new).argmax(1) == truth).mean() for route in routes)
+    assert sharded > exact - 0.02 > 0.7
+
+
+@pytest.mark.parametrize("remedy", ["class-weights", "balanced-sampling", "logit-adjustment"])
+def test_each_remedy_raises_the_recall_of_a_rare_class(remedy):
+    data, (new, truth) = blobs(900, 2, shares=[0.95, 0.05]), blobs(1000, 2, seed=1)
+    plain, remedied = (
+        fitted("fusion-psvm", *data, imbalance=how).predict_proba(new[truth == 1]) for how in ("plain", remedy)
+    )
+    assert remedied.argmax(1).mean() > plain.argmax(1).mean() + 0.15
