@@ -1,0 +1,1 @@
+"""Optics and wave propagation in JAX: arrays and keys in, arrays out."""

@@ -1,0 +1,1 @@
+"""Sources, sites and presets, and the labelled datasets that they give."""

@@ -1,0 +1,84 @@
+"""A scenario made ready to run, in a form that workers can receive and caches can key on."""
+
+import inspect
+import runpy
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from sagnac.errors import SagnacError, suggest
+from sagnac.scenarios.geometry import Geometry, geometry_of
+from sagnac.scenarios.seeds import digest
+from sagnac.scenarios.settings import Scenario, Source
+from sagnac.scenarios.sources import BUILT_IN, quiet
+
+SourceFunction = Callable[..., np.ndarray]
+
+
+@dataclass(frozen=True)
+class Plan:
+    identity: str
+    """Equal for plans that give equal data."""
+    scenario: Scenario = field(compare=False)
+    seed: int = field(compare=False)
+    geometry: Geometry = field(compare=False)
+    functions: dict[str, SourceFunction] = field(compare=False)
+    source_identities: dict[str, str] = field(compare=False)
+
+    @property
+    def rate_hz(self) -> float:
+        return self.scenario.instrument.sample_rate_hz
+
+    def day_name(self, day: int) -> str:
+        """Names seed the draws. So one name always means one fibre, and another name an independent one."""
+        return f"day{day + 1:02d}-{digest(self.seed, self.scenario.site.model_dump())[:8]}"
+
+    def is_quiet(self, source: str) -> bool:
+        return self.functions[source] is quiet or self.scenario.events.gain == 0
+
+    def event_name(self, source: str) -> str:
+        function = self.scenario.sources[source].function
+        return function if function in BUILT_IN else source
+
+
+def make_plan(scenario: Scenario, seed: int, channels: int) -> Plan:
+    """`channels` is how many are computed at a time."""
+    used = {name: scenario.sources[name] for members in scenario.classes.values() for name in members.sources}
+    functions = {name: _find_function(name, source) for name, source in used.items()}
+    identities = {name: _identify(name, source, functions[name]) for name, source in used.items()}
+    identity = digest(scenario.model_dump(), seed, channels, identities)
+    return Plan(identity, scenario, seed, geometry_of(scenario, channels), functions, identities)
+
+
+def _find_function(name: str, source: Source) -> SourceFunction:
+    start = f"sources.{name}.function is {source.function}"
+    home, _, attribute = source.function.rpartition(":")
+    if not home and attribute not in BUILT_IN:
+        raise SagnacError(f"{start}; write file.py:name or module:name for your own, or {suggest(attribute, BUILT_IN)}")
+    try:
+        names = BUILT_IN if not home else runpy.run_path(home) if home.endswith(".py") else vars(import_module(home))
+    except Exception as error:
+        raise SagnacError(f"{start}, which cannot be loaded ({type(error).__name__}: {error}); correct it") from error
+    function = names.get(attribute)
+    if not callable(function):
+        raise SagnacError(f"{start}, but {home} has no such function at its top level; define it there")
+    try:
+        inspect.signature(function).bind(None, **source.parameters)
+    except TypeError as error:
+        raise SagnacError(f"{start}, which does not fit a take and sources.{name}.parameters: {error}") from None
+    return function
+
+
+def _identify(name: str, source: Source, function: SourceFunction) -> str:
+    """A user's function counts by its code and not by where it lies, so editing it gives new recordings."""
+    code = source.function
+    if code not in BUILT_IN:
+        file = code.rpartition(":")[0]
+        try:
+            code = Path(file).read_text(encoding="utf-8") if file.endswith(".py") else inspect.getsource(function)
+        except (OSError, TypeError):  # typed at a prompt, which keeps no source
+            code = source.function
+    return digest(name, code, source.model_dump(exclude={"function"}))

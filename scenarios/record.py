@@ -1,0 +1,187 @@
+"""One continuous record of a long stretch of fibre, with events scattered over it."""
+
+import logging
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import zarr
+
+from sagnac.data.store import Block, Signals
+from sagnac.errors import SagnacError
+from sagnac.physics.trigonometry import TURN_RAD
+from sagnac.physics.waves import REACH_M
+from sagnac.scenarios.days import draw_day
+from sagnac.scenarios.events import GUARD_S, Event, draw_event, fade_ends, felt, margins, mix, snr_db
+from sagnac.scenarios.instrument import output_per_rad, set_up_otdr, set_up_sagnac, true_lag
+from sagnac.scenarios.plan import Plan
+from sagnac.scenarios.seeds import digest, generator
+from sagnac.scenarios.sources import quiet
+
+MAX_EVENTS = 20_000
+PLACEMENT_TRIES = 20
+APART_M = 150.0
+APART_S = 2.0
+"""Two events are apart by this much in place or in time, so that each can be told from the other."""
+
+logger = logging.getLogger("sagnac")
+
+
+@dataclass(frozen=True)
+class Incident:
+    """When and where an event of the record happens."""
+
+    name: str
+    label: str
+    source: str
+    position_m: float
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class RecordMaker:
+    """Fills the blocks of a record, each a tile of `plan`'s channels and samples."""
+
+    plan: Plan
+    name: str
+    channels: int
+    samples: int
+    first_cell: int
+    incidents: tuple[Incident, ...]
+
+    @property
+    def channels_m(self) -> np.ndarray:
+        geometry = self.plan.geometry
+        return geometry.channels_m(self.first_cell)[0] + geometry.spacing_m * np.arange(self.channels)
+
+    def __call__(self, block: Block) -> Signals:
+        plan, layout, day = self.plan, self.plan.geometry.layout, draw_day(self.plan, self.plan.day_name(0))
+        window = block.samples.start // layout.samples
+        first_cell = self.first_cell + block.channels.start * layout.channel_cells
+        cells_m = plan.geometry.cells_m(first_cell)
+        with_loop = plan.scenario.loop.enabled and block.channels.start == 0
+        event_rad = np.zeros((layout.cells, layout.samples + 1), np.float32)
+        loop_rad = np.zeros(layout.samples, np.float32)
+        for incident in self._felt_during(block.samples):
+            near = cells_m[0] - REACH_M < incident.position_m < cells_m[-1] + REACH_M
+            if near or with_loop:
+                event = _event_of(plan, incident)
+                waves, heard_rad = felt(plan, event, true_lag(plan.scenario, self.name, event.position_m), window)
+                loop_rad += np.asarray(heard_rad)[1:]
+                if near:
+                    event_rad += np.asarray(mix(event.weights(cells_m), waves))
+        fades_m = [incident.position_m for incident in self.incidents]
+        otdr = set_up_otdr(plan, day, self.name, first_cell, fades_m).store(event_rad, window)[0]
+        channels, samples = (part.stop - part.start for part in (block.channels, block.samples))
+        sagnac = set_up_sagnac(plan, day, self.name).store(loop_rad, window)[None, :samples] if with_loop else None
+        return Signals(otdr[None, :channels, :samples], sagnac)
+
+    def table(self) -> pd.DataFrame:
+        row = {"label": "", "recording": self.name, "day": self.plan.day_name(0), "start_m": self.channels_m[0]}
+        if self.plan.scenario.loop.enabled:
+            row["true_lag"] = true_lag(self.plan.scenario, self.name, self.channels_m.mean())
+        return pd.DataFrame([row])
+
+    def event_list(self) -> list[dict[str, Any]]:
+        return [self._describe(incident) for incident in self.incidents]
+
+    def join_windows(self, store: zarr.Group) -> None:
+        """Each window is unwrapped by itself. Add the whole turns that make it go on from the one before."""
+        layout, otdr = self.plan.geometry.layout, zarr.open_array(store.store_path / "otdr", mode="r+")
+        if layout.quantity not in ("phase", "strain"):
+            return
+        turn = np.float32(TURN_RAD * output_per_rad(self.plan))
+        for channel in range(0, self.channels, layout.channels):
+            last = None
+            for sample in range(0, self.samples, layout.samples):
+                region = (0, slice(channel, channel + layout.channels), slice(sample, sample + layout.samples))
+                tile = np.array(otdr[region])
+                if last is not None and (turns := np.round((last - tile[:, :1]) / turn)).any():
+                    tile += turn * turns
+                    otdr[region] = tile
+                last = tile[:, -1:]
+
+    def _felt_during(self, samples: slice) -> list[Incident]:
+        before, after = margins(self.plan.scenario)
+        return [one for one in self.incidents if one.start - after < samples.stop and samples.start < one.stop + before]
+
+    def _describe(self, incident: Incident) -> dict[str, Any]:
+        plan, event = self.plan, _event_of(self.plan, incident)
+        near_m = self.channels_m[np.abs(self.channels_m - incident.position_m) < REACH_M + plan.geometry.spacing_m]
+        mean_square_rad2 = event.mean_square_rad2(
+            event.gauge_weights(near_m, plan.geometry.gauge_m, plan.geometry.pulse_m)
+        )
+        return {
+            "start_s": incident.start / plan.rate_hz,
+            "end_s": incident.stop / plan.rate_hz,
+            "position_m": incident.position_m,
+            "label": incident.label,
+            "event": plan.event_name(incident.source),
+            "snr_db": snr_db(plan.scenario, mean_square_rad2),
+        }
+
+
+def plan_record(plan: Plan, channels: int, samples: int) -> RecordMaker:
+    scenario, spacing_m = plan.scenario, plan.geometry.spacing_m
+    start_m = spacing_m / 2 if scenario.record.start_m is None else scenario.record.start_m
+    end_m = start_m + (channels - 1) * spacing_m
+    if end_m > scenario.fibre.length_m:
+        raise SagnacError(
+            f"record.channels is {channels}, which reaches {end_m:g} m on a fibre of {scenario.fibre.length_m:g} m; "
+            "lower it or record.start_m"
+        )
+    low_m, high_m = scenario.events.position_m or (start_m, end_m)
+    if low_m < start_m or high_m > end_m:
+        raise SagnacError(f"events.position_m lies outside the record's {start_m:g} to {end_m:g} m; move either")
+    classes = [(label, members.count, members.sources) for label, members in scenario.classes.items()]
+    happenings = (scenario.record.model_dump(), samples / plan.rate_hz, start_m, end_m, classes, plan.source_identities)
+    name = f"rec-{digest(plan.day_name(0), *happenings)}"
+    wanted = math.ceil(scenario.record.events_km_min * channels * spacing_m / 1000 * samples / plan.rate_hz / 60)
+    if wanted > MAX_EVENTS:
+        raise SagnacError(
+            f"the record would hold {wanted} events (the limit is {MAX_EVENTS}); lower record.events_km_min"
+        )
+    incidents = _scatter(plan, name, wanted, (low_m, high_m), samples) if scenario.events.gain else ()
+    return RecordMaker(plan, name, channels, samples, plan.geometry.first_cell(start_m), incidents)
+
+
+def _scatter(plan: Plan, name: str, wanted: int, span_m: tuple[float, float], samples: int) -> tuple[Incident, ...]:
+    """Events as often as their classes' counts, at times and places where they keep apart."""
+    choices = [
+        (label, source, members.count / len(members.sources))
+        for label, members in plan.scenario.classes.items()
+        for source in members.sources
+        if members.count and plan.functions[source] is not quiet
+    ]
+    if not choices:
+        return ()
+    rng, shares, gap = generator(name, "incidents"), np.array([share for *_, share in choices]), APART_S * plan.rate_hz
+    placed, taken = [], np.empty((wanted, 3))
+    for number in range(wanted):
+        label, source, _ = choices[rng.choice(len(choices), p=shares / shares.sum())]
+        length = min(samples, max(16, round(rng.uniform(*plan.scenario.record.event_s) * plan.rate_hz)))
+        positions_m, starts, stops = taken[: len(placed)].T
+        for _ in range(PLACEMENT_TRIES):
+            position_m, start = rng.uniform(*span_m), round(rng.uniform(0, samples - length))
+            meets = (
+                (np.abs(positions_m - position_m) < APART_M) & (starts < start + length + gap) & (start < stops + gap)
+            )
+            if not meets.any():
+                taken[len(placed)] = position_m, start, start + length
+                placed.append(Incident(f"{name}-{number}", label, source, position_m, start, start + length))
+                break
+    if len(placed) < wanted:
+        logger.warning(f"Only {len(placed)} of {wanted} events fit {APART_M:g} m or {APART_S:g} s apart.")
+    return tuple(sorted(placed, key=lambda incident: incident.start))
+
+
+@lru_cache(maxsize=64)
+def _event_of(plan: Plan, incident: Incident) -> Event:
+    samples = incident.stop - incident.start
+    event = draw_event(plan, incident.name, incident.source, incident.position_m, incident.start, samples)
+    fade_ends(event.waveform, round(GUARD_S * plan.rate_hz))
+    return event

@@ -1,0 +1,224 @@
+"""Every key of a scenario, with its unit. The defaults are the instrument and site of the `paper` preset."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from sagnac.errors import suggest
+from sagnac.settings import Settings
+
+DEFAULT_SEVERITY = 0.5
+
+
+def _span(least: float, most: float) -> list[Any]:
+    """Validators of a pair [low, high] to draw from. One number fixes the value."""
+
+    def widen(value: Any) -> Any:
+        return (value, value) if isinstance(value, int | float | np.number) else value
+
+    def check(span: tuple[float, float]) -> tuple[float, float]:
+        if not least <= span[0] <= span[1] <= most:
+            raise ValueError(f"it is {list(span)}; give a number or [low, high] between {least:g} and {most:g}")
+        return span
+
+    return [BeforeValidator(widen), AfterValidator(check)]
+
+
+Pair = tuple[float, float]
+Decibels = Annotated[Pair, *_span(-100, 80)]
+Positive = Annotated[Pair, *_span(1e-3, 1e5)]
+Speeds = Annotated[Pair, *_span(20, 1e4)]
+Distances = Annotated[Pair, *_span(0.1, 100)]
+Positions = Annotated[Pair, *_span(0, 2e5)]
+Frequencies = tuple[Annotated[float, Field(gt=0)], ...]
+Levels = tuple[Annotated[float, Field(ge=0, le=1e4)], ...]
+
+
+class Instrument(Settings):
+    sample_rate_hz: float = Field(10_000.0, ge=10, le=200_000, description="pulses a second, each one sample, Hz")
+    samples: int = Field(10_000, ge=16, le=1_000_000, description="length of a segment, samples")
+    channels: int = Field(12, ge=1, le=20_000, description="channels in a segment")
+    channel_spacing_m: float = Field(10.0, ge=0.1, le=1000, description="distance between channels, m")
+    gauge_length_m: float = Field(10.0, ge=0.5, le=200, description="length that a phase is taken across, m")
+    pulse_width_s: float = Field(100e-9, ge=5e-9, le=2e-6, description="width of the square pulse, s")
+    quantity: Literal["intensity", "phase", "strain", "strain_rate"] = Field(
+        "phase", description="what is stored: intensity, phase, strain or strain_rate"
+    )
+
+
+class Laser(Settings):
+    wavelength_m: float = Field(1550e-9, ge=4e-7, le=2.5e-6, description="in vacuum, m")
+    linewidth_hz: float = Field(100.0, ge=0, le=1e6, description="Lorentzian width, Hz")
+    drift_hz_s: float = Field(50e3, ge=0, le=2e7, description="rms rate at which the frequency drifts, Hz/s")
+
+
+class Fibre(Settings):
+    length_m: float = Field(10_000.0, ge=20, le=200_000, description="m")
+    group_index: float = Field(1.4682, ge=1, le=2, description="c over the speed of a pulse")
+    loss_db_km: float = Field(0.2, ge=0, le=5, description="one way, dB/km")
+    brightness_db: float = Field(0.0, ge=0, le=10, description="deviation between brighter and darker stretches, dB")
+    brightness_length_m: float = Field(50.0, ge=1, le=1e4, description="length of such a stretch, m")
+    polarization_length_m: float = Field(50.0, ge=0.01, le=1e6, description="distance that decorrelates the state, m")
+    polarization_wander_rad_s: float = Field(0.01, ge=0, le=1, description="turning of the state in time, rad/s")
+
+
+class Receiver(Settings):
+    kind: Literal["direct", "coherent", "diversity"] = Field(
+        "coherent", description="direct (intensity), coherent (one polarization) or diversity (two)"
+    )
+    bits: int = Field(14, ge=2, le=16, description="of each converter")
+    phase_noise_rad_rthz: float = Field(
+        1e-3, ge=1e-9, le=1, description="coherent, diversity: of an unfaded gauge at mid-fibre, rad/sqrt(Hz)"
+    )
+    level_counts: float = Field(350.0, gt=0, le=65_535, description="direct: mean echo at mid-fibre, counts")
+    offset_counts: float = Field(7800.0, ge=0, le=65_535, description="direct: reading in the dark, counts")
+    noise_counts: float = Field(15.7, ge=1e-3, le=65_535, description="direct: deviation in the dark, counts")
+    shot_counts: float = Field(0.04, ge=0, le=1e4, description="direct: variance added by a count of light, counts")
+
+
+class Fading(Settings):
+    severity: float | None = Field(None, ge=0, le=1, description="0 (no mismatch) to 1 (random); not for direct")
+    depth_db: float | None = Field(None, ge=0, le=80, description="hold the event in a fade this deep, dB")
+    length_m: float | None = Field(None, gt=0, description="length of that fade, m; 30 if unset")
+
+
+class Loop(Settings):
+    enabled: bool = Field(True, description="whether there is a Sagnac channel")
+    noise_rad_rthz: float = Field(3e-6, ge=0, le=1e-2, description="phase noise, rad/sqrt(Hz)")
+    coupling_db: float = Field(0.0, ge=-100, le=20, description="against the plain sum of strain, its best case, dB")
+    delay_coil_m: float = Field(0.0, ge=0, le=200_000, description="shielded fibre beyond the far end, m")
+    gain_error: float = Field(0.01, ge=0, le=0.2, description="deviation of each port's gain, as a fraction")
+    angle_error_rad: float = Field(0.01, ge=0, le=0.3, description="deviation of each port's angle, rad")
+    max_offset_samples: float = Field(100.0, ge=0, le=10_000, description="between the two digitisers, samples")
+
+
+class Interference(Settings):
+    probability: float = Field(0.3, ge=0, le=1, description="of each of far wind, rain and traffic in a recording")
+    strength_db: Decibels = Field((-20.0, 10.0), description="each one's summed phase over events.reference_rad, dB")
+
+
+class Ambient(Settings):
+    tones_hz: Frequencies = Field((13.0, 25.0, 50.0, 110.0, 225.0), max_length=64, description="machinery, Hz")
+    tones_nanostrain: Levels = Field((0.05, 0.03, 0.05, 0.03, 0.02), description="rms of each tone, nanostrain")
+    tone_spread: float = Field(0.2, ge=0, le=1, description="deviation of a tone's log frequency between days")
+    noise_hz: Frequencies = Field((2.0, 10.0, 100.0), description="corners of the ground noise; none above, Hz")
+    noise_nanostrain_rthz: Levels = Field((0.02, 0.01, 0.002), description="at each corner, nanostrain/sqrt(Hz)")
+    drift_nanostrain_s: float = Field(0.2, ge=0, le=1000, description="rms rate of thermal drift, nanostrain/s")
+    length_m: float = Field(30.0, ge=1, le=1e4, description="length of fibre that moves together, m")
+    place_spread_db: float = Field(3.0, ge=0, le=20, description="deviation of the level along the fibre, dB")
+    day_spread_db: float = Field(3.0, ge=0, le=20, description="deviation of the level between days, dB")
+    recording_spread_db: float = Field(2.0, ge=0, le=20, description="the same between recordings, dB")
+
+    @model_validator(mode="after")
+    def _lists_match(self) -> Self:
+        for first, second in (("tones_hz", "tones_nanostrain"), ("noise_hz", "noise_nanostrain_rthz")):
+            if len(getattr(self, first)) != len(getattr(self, second)):
+                raise ValueError(f"ambient.{first} and ambient.{second} differ in length; give one level a frequency")
+        if list(self.noise_hz) != sorted(set(self.noise_hz)):
+            raise ValueError("ambient.noise_hz is out of order; list rising frequencies")
+        return self
+
+
+class Soil(Settings):
+    distance_m: Distances = Field((1.0, 8.0), description="from the source to the fibre, m")
+    speed_m_s: Speeds = Field((80.0, 250.0), description="of surface waves, m/s")
+    quality: Positive = Field((10.0, 30.0), description="Q")
+
+
+class Fence(Settings):
+    speed_m_s: Speeds = Field((1500.0, 4000.0), description="of waves along it, m/s")
+    quality: Positive = Field((20.0, 60.0), description="Q")
+    decay_m: Positive = Field((3.0, 10.0), description="length that takes 1/e of the amplitude, m")
+    mode_hz: Positive = Field((3.0, 15.0), description="a panel's first mode, Hz")
+    damping: Positive = Field((0.02, 0.08), description="of that mode, as a fraction of critical")
+    mode_gain: float = Field(4.0, ge=1, le=50, description="amplification at that mode")
+
+
+class Site(Settings):
+    coupling_db: float = Field(2.0, ge=0, le=20, description="deviation of the cable's coupling, every 4 m, dB")
+    soil: Soil = Soil()
+    fence: Fence = Fence()
+
+
+class Events(Settings):
+    gain: float = Field(1.0, ge=0, le=1e4, description="factor on every source, near or far; 0 silences them")
+    strength_db: Decibels = Field((-20.0, 20.0), description="phase on the best 10 m gauge over reference_rad, dB")
+    reference_rad: float = Field(0.0707, gt=0, le=10, description="rms phase of a 0 dB event, rad")
+    position_m: Positions | None = Field(None, description="where events happen, m; anywhere if unset")
+    channel_share: float = Field(0.6, ge=0, le=1, description="middle share of the channels that an event may lie on")
+
+
+class Recordings(Settings):
+    days: int = Field(21, ge=1, le=10_000, description="each has its own fibre and ambient conditions")
+    max_segments: int = Field(40, ge=1, le=10_000, description="in one recording")
+
+
+class Record(Settings):
+    channels: int = Field(100, ge=1, le=20_000, description="channels in a continuous record")
+    start_m: float | None = Field(None, ge=0, description="position of its first channel, m; mid-gauge if unset")
+    events_km_min: float = Field(12.0, ge=0, le=100, description="events on each km in each minute")
+    event_s: Positive = Field((3.0, 8.0), description="length of an event, s")
+
+
+class EventClass(Settings):
+    count: int = Field(ge=0, le=5_000_000, description="segments")
+    sources: tuple[str, ...] = Field(min_length=1, description="its recordings take these in turn")
+
+
+class Source(Settings):
+    function: str = Field(description="a built-in source, module:name or file.py:name")
+    path: Literal["soil", "fence", "point"] = Field("soil", description="soil, fence or point (straight on the fibre)")
+    scenario: str = Field("", description="stored with each segment")
+    extent_m: float = Field(0.0, ge=0, le=30, description="how far it reaches to each side, m")
+    parameters: dict[str, Any] = Field({}, description="keyword arguments of the function")
+
+    @field_validator("function", mode="before")
+    @classmethod
+    def _name_a_callable(cls, value: str | Callable[..., Any]) -> str:
+        return f"{value.__module__}:{value.__qualname__}" if callable(value) else value
+
+
+class Scenario(Settings):
+    background_class: str = Field("background", description="the class that is no alarm")
+    instrument: Instrument = Instrument()
+    laser: Laser = Laser()
+    fibre: Fibre = Fibre()
+    receiver: Receiver = Receiver()
+    fading: Fading = Fading()
+    loop: Loop = Loop()
+    interference: Interference = Interference()
+    ambient: Ambient = Ambient()
+    site: Site = Site()
+    events: Events = Events()
+    recordings: Recordings = Recordings()
+    record: Record = Record()
+    classes: dict[str, EventClass]
+    sources: dict[str, Source]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_by_receiver(cls, data: dict[str, Any]) -> dict[str, Any]:
+        """So that switching a preset to a direct detector does not inherit what only a coherent one can do."""
+        receiver = data.get("receiver")
+        direct = isinstance(receiver, dict) and receiver.get("kind") == "direct"
+        table, key, value = (
+            ("instrument", "quantity", "intensity") if direct else ("fading", "severity", DEFAULT_SEVERITY)
+        )
+        given = data.get(table, {})
+        return data | {table: given | {key: value}} if isinstance(given, dict) and given.get(key) is None else data
+
+    @model_validator(mode="after")
+    def _classes_have_sources(self) -> Self:
+        for label, members in self.classes.items():
+            for name in members.sources:
+                if name not in self.sources:
+                    raise ValueError(
+                        f"classes.{label}.sources names {name}, not a source; {suggest(name, self.sources)}"
+                    )
+        if "" in self.classes:
+            raise ValueError("a class has an empty name, which means unlabelled; name it")
+        if not any(members.count for members in self.classes.values()):
+            raise ValueError("no class has any segments; set a classes.NAME.count above 0")
+        return self

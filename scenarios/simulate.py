@@ -1,0 +1,172 @@
+"""Turning a scenario into a dataset."""
+
+import logging
+import operator
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import sagnac
+from sagnac.data.schema import Header
+from sagnac.data.store import CHUNK_BYTES, write_dataset
+from sagnac.errors import SagnacError
+from sagnac.scenarios.geometry import geometry_of
+from sagnac.scenarios.instrument import stored_dtype
+from sagnac.scenarios.loading import load_scenario
+from sagnac.scenarios.plan import Plan, make_plan
+from sagnac.scenarios.record import plan_record
+from sagnac.scenarios.schedule import schedule
+from sagnac.scenarios.segments import SegmentMaker, segment_table
+from sagnac.scenarios.settings import Scenario
+from sagnac.settings import merge
+
+UNITS = {"intensity": "relative", "phase": "rad", "strain": "m/m", "strain_rate": "1/s"}
+MAX_CELL_SAMPLES = 110_000_000
+"""In one segment: 1,000 channels of 10 cells for 10,000 samples."""
+MAX_TAKE_SAMPLES = 20_000_000
+MAX_RECORD_S = 3600.0
+TILE_CELL_SAMPLES = 5_000_000
+MAX_THREADS = 8
+FULL_BAND_RATE_HZ = 3000.0
+
+logger = logging.getLogger("sagnac")
+
+
+def simulate(
+    scenario: str | Path,
+    output: str | Path | None = None,
+    *,
+    segments: int | None = None,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    record_s: float | None = None,
+    overwrite: bool = False,
+) -> xr.Dataset:
+    """Simulate a preset or a TOML file, and open the dataset.
+
+    `segments` scales the class counts to that total. `settings` maps dotted keys to values, as in
+    `{"fading.severity": 1}`. With `record_s`, the dataset is one continuous record of that many seconds, whose
+    events are listed in `attrs["events"]`. Without `output` it lasts as long as this process.
+    """
+    seed = _whole_number("--seed", seed)
+    segments = None if segments is None else _whole_number("--segments", segments)
+    if record_s is None:
+        job = _segments_job(load_scenario(scenario, settings), seed, segments)
+    elif segments is None:
+        job = _record_job(load_scenario(scenario, _with_record_channels(settings)), seed, record_s)
+    else:
+        raise SagnacError("--segments and --record exclude each other: a record is one long segment; give one")
+    name, plan = Path(scenario).name, job["fill"].plan
+    _tell_of_compromises(plan)
+    recipe = {"plan": plan.identity, "segments": segments, "record_s": record_s, "version": sagnac.__version__}
+    job["table"]["source"] = name
+    cell_samples = plan.geometry.layout.cells * plan.geometry.layout.samples
+    threads = max(1, min(os.cpu_count() or 1, MAX_THREADS, MAX_CELL_SAMPLES // 4 // cell_samples))
+    return write_dataset(
+        output, recipe=recipe, description=f"Simulating {name}", overwrite=overwrite, threads=threads, **job
+    )
+
+
+def _segments_job(scenario: Scenario, seed: int, segments: int | None) -> dict[str, Any]:
+    instrument = scenario.instrument
+    plan = _checked_plan(scenario, seed, instrument.channels)
+    if scenario.recordings.max_segments * instrument.samples > MAX_TAKE_SAMPLES:
+        raise SagnacError(
+            f"a recording would have more than {MAX_TAKE_SAMPLES:,} samples; "
+            "lower recordings.max_segments or instrument.samples"
+        )
+    recordings = schedule(plan, segments)
+    lengths = [recording.segments for recording in recordings]
+    header = _header(plan, sum(lengths), instrument.channels, instrument.samples)
+    in_chunk = CHUNK_BYTES // (np.dtype(header.dtype).itemsize * instrument.channels * instrument.samples)
+    return {
+        "header": header,
+        "table": segment_table(plan, recordings),
+        "fill": SegmentMaker(plan, tuple(recordings), np.cumsum([0, *lengths[:-1]])),
+        "chunks": (max(1, min(in_chunk, header.n_segments)), instrument.channels, instrument.samples),
+    }
+
+
+def _record_job(scenario: Scenario, seed: int, record_s: float) -> dict[str, Any]:
+    instrument, channels = scenario.instrument, scenario.record.channels
+    if not 16 / instrument.sample_rate_hz <= record_s <= MAX_RECORD_S:
+        raise SagnacError(f"--record is {record_s:g}; it must be between 16 samples and {MAX_RECORD_S:g} seconds")
+    fitting = TILE_CELL_SAMPLES // (geometry_of(scenario, 1).layout.channel_cells * instrument.samples)
+    plan = _checked_plan(scenario, seed, max(1, min(channels, fitting)))
+    maker = plan_record(plan, channels, round(record_s * instrument.sample_rate_hz))
+    header = _header(plan, 1, channels, maker.samples)
+    return {
+        "header": replace(header, attrs={**header.attrs, "events": maker.event_list()}),
+        "table": maker.table(),
+        "fill": maker,
+        "chunks": (1, plan.geometry.layout.channels, instrument.samples),
+        "finish": maker.join_windows,
+    }
+
+
+def _with_record_channels(settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A channel count given along with --record is meant for the record."""
+    given = merge({}, settings)
+    instrument = given.get("instrument")
+    if isinstance(instrument, dict) and "channels" in instrument:
+        return merge({"record": {"channels": instrument["channels"]}}, given)
+    return given
+
+
+def _checked_plan(scenario: Scenario, seed: int, channels: int) -> Plan:
+    plan = make_plan(scenario, seed, channels)
+    layout = plan.geometry.layout
+    if layout.cells * layout.samples > MAX_CELL_SAMPLES:
+        raise SagnacError(
+            f"a segment would have {layout.cells:,} cells of fibre for {layout.samples:,} samples (the limit of their "
+            f"product is {MAX_CELL_SAMPLES:,}); lower instrument.channels or instrument.samples, or use --record"
+        )
+    return plan
+
+
+def _header(plan: Plan, segments: int, channels: int, samples: int) -> Header:
+    scenario, quantity = plan.scenario, plan.scenario.instrument.quantity
+    classes = tuple(label for label, members in scenario.classes.items() if members.count)
+    return Header(
+        segments,
+        channels,
+        samples,
+        dtype=stored_dtype(scenario),
+        has_sagnac=scenario.loop.enabled,
+        quantity=quantity,
+        units="counts" if scenario.receiver.kind == "direct" else UNITS[quantity],
+        sample_rate_hz=plan.rate_hz,
+        channel_spacing_m=scenario.instrument.channel_spacing_m,
+        gauge_length_m=None if quantity == "intensity" else round(plan.geometry.gauge_m, 6),
+        classes=classes,
+        background_class=scenario.background_class if scenario.background_class in classes else None,
+        attrs={"simulated": True, "seed": plan.seed, "settings": scenario.model_dump(mode="json")},
+    )
+
+
+def _tell_of_compromises(plan: Plan) -> None:
+    instrument, geometry = plan.scenario.instrument, plan.geometry
+    if geometry.layout.gauge_cells and abs(geometry.gauge_m / instrument.gauge_length_m - 1) > 1e-6:
+        logger.info(
+            f"The gauge is {geometry.gauge_m:.4g} m, the nearest whole number of {geometry.cell_m:.3g} m cells."
+        )
+    if not plan.scenario.events.gain:
+        return
+    if instrument.samples < plan.rate_hz:
+        logger.info("Segments are under a second, so slower rhythms are quickened to put a blow in each.")
+    if plan.rate_hz < FULL_BAND_RATE_HZ:
+        logger.info(f"Sources reach 1,500 Hz; what lies above {plan.rate_hz / 2:g} Hz is lost or aliased.")
+
+
+def _whole_number(option: str, value: Any) -> int:
+    try:
+        if operator.index(value) >= 0:
+            return int(value)
+    except TypeError:
+        pass
+    raise SagnacError(f"{option} is {value!r}; it must be a whole number, not below 0")
