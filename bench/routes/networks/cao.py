@@ -33,15 +33,15 @@ class ImageConv(nnx.Module):
 
     def __init__(self, shape: tuple[int, int, int, int], stride: int, rng: np.random.Generator) -> None:
         taps, features, width, filters = shape
-        self.kernel = _uniform(shape, taps * features * width, rng)
-        self.bias = _uniform((filters,), taps * features * width, rng)
-        self.stride = stride
+        fan_in = taps * features * width
+        self.kernel = _uniform((stride * features, taps // stride, width * filters), fan_in, rng)
+        self.bias = _uniform((filters,), fan_in, rng)
+        self.width = width
 
     def __call__(self, x: Image) -> Image:
-        segments, channels, length, _ = x.shape
-        taps, features, width, filters = self.kernel.shape
-        rows = jnp.pad(x.reshape(-1, length, features), ((0, 0), (1, 1), (0, 0)))
-        columns = convolve(rows, self.kernel[...].reshape(taps, features, -1), self.stride)
+        segments, channels, length, features = x.shape
+        width, filters = self.width, len(self.bias)
+        columns = convolve(jnp.pad(x.reshape(-1, length, features), ((0, 0), (1, 1), (0, 0))), self.kernel[...])
         columns = jnp.pad(columns.reshape(segments, channels, -1, width, filters), ((0, 0), (1, 1), *[(0, 0)] * 3))
         shifted = [columns[:, column : column + channels + 3 - width, :, column] for column in range(width)]
         return add_bias(sum(shifted[1:], shifted[0]), self.bias[...])

@@ -13,6 +13,7 @@ from sagnac.bench.routes.networks.layers import (
     Dense,
     average_pairs,
     band_filters,
+    by_frames,
     convolve,
     parameter,
     pool_over_time,
@@ -45,13 +46,14 @@ class Encoder(nnx.Module):
     def __init__(self, n_channels: int, n_samples: int, rng: np.random.Generator) -> None:
         self.stride = first_stride(n_samples)
         taps = max(2 * self.stride, 32)
-        self.bands = parameter(band_filters(taps, BANDS, rng))
-        self.mixtures = parameter(rng.normal(0, (taps * n_channels) ** -0.5, (taps, n_channels, MIXTURES)))
+        self.bands = parameter(by_frames(band_filters(taps, BANDS, rng), self.stride))
+        shape = (n_channels * self.stride, taps // self.stride, MIXTURES)
+        self.mixtures = parameter(rng.normal(0, (taps * n_channels) ** -0.5, shape))
         self.merge = Dense(n_channels * BANDS + MIXTURES, WIDTH, rng)
         self.layers = nnx.List(Conv(WIDTH, WIDTH, *shape, rng) for shape in ((4, 2), (4, 2), (7, 1)))
 
     def __call__(self, x: Signals) -> Vectors:
-        shortfall = self.bands.shape[0] + self.stride - x.shape[2]
+        shortfall = (self.bands.shape[1] + 1) * self.stride - x.shape[2]
         x = jnp.pad(x, ((0, 0), (0, 0), (0, max(shortfall, 0))))
         x = x[:, :, : x.shape[2] // self.stride * self.stride]
         hidden = jax.nn.relu(self.merge(jnp.concatenate([self._band_levels(x), self._mixture_levels(x)], axis=-1)))
@@ -61,19 +63,17 @@ class Encoder(nnx.Module):
 
     def _band_levels(self, x: Signals) -> Float[Array, "segment step feature"]:
         segments, channels, length = x.shape
-        energy = average_pairs(convolve(x.reshape(-1, length, 1), self.bands[...], self.stride) ** 2)
+        energy = average_pairs(convolve(x.reshape(-1, length, 1), self.bands[...]) ** 2)
         levels = jnp.log(energy + ENERGY_FLOOR) / 4
         return (
             levels.reshape(segments, channels, -1, BANDS).transpose(0, 2, 1, 3).reshape(segments, -1, channels * BANDS)
         )
 
     def _mixture_levels(self, x: Signals) -> Float[Array, "segment step feature"]:
-        # Moving whole frames, with the kernel reordered to match, is much cheaper than transposing single samples.
+        # Whole frames of each channel are set side by side, which is much cheaper than transposing single samples.
         segments, channels, _ = x.shape
         frames = x.reshape(segments, channels, -1, self.stride).transpose(0, 2, 1, 3)
-        kernel = self.mixtures[...].reshape(-1, self.stride, channels, MIXTURES).transpose(0, 2, 1, 3)
-        span = channels * self.stride
-        mixed = convolve(frames.reshape(segments, -1, span), kernel.reshape(-1, span, MIXTURES), 1)
+        mixed = convolve(frames.reshape(segments, -1, channels * self.stride), self.mixtures[...])
         return jnp.log1p(average_pairs(jax.nn.relu(mixed)))
 
 

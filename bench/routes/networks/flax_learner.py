@@ -37,7 +37,7 @@ class Structure:
         states = self.weight_tree.unflatten(weights), self.buffer_tree.unflatten(buffers)
         module = nnx.merge(self.graph, *states, copy=True)
         x, others = arguments[0], arguments[1:]
-        logits = module(x if scales is None else (x - scales.centre) * scales.gain, *others)
+        logits = module(x if scales is None else scales.apply(x), *others)
         return logits, jax.tree.leaves(nnx.state(module, nnx.Not(nnx.Param)))
 
     def unravel(self, vector: Any) -> list:

@@ -10,19 +10,25 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 
+def by_frames(kernel: Float[np.ndarray, "tap feature filter"], stride: int) -> Float[np.ndarray, "span part filter"]:
+    """A kernel, a whole number of strides long, in the order that `convolve` multiplies by."""
+    taps, features, filters = kernel.shape
+    return kernel.reshape(taps // stride, stride * features, filters).transpose(1, 0, 2)
+
+
 def convolve(
-    x: Float[Array, "row time feature"], kernel: Float[Array, "tap feature filter"], stride: int
+    x: Float[Array, "row time feature"], kernel: Float[Array | np.ndarray, "span part filter"]
 ) -> Float[Array, "row step filter"]:
-    """Strided cross-correlation without padding. The kernel is a whole number of strides long.
+    """Strided cross-correlation without padding, with a kernel from `by_frames`.
 
     Frames of one stride are a view of `x`, so overlapping windows are never copied. One product applies every
     part of the kernel to every frame, and the parts that belong to one window are then added up.
     """
     rows, length, features = x.shape
-    taps, _, filters = kernel.shape
-    frames, parts = length // stride, taps // stride
-    weights = kernel.reshape(parts, stride * features, filters).transpose(1, 0, 2).reshape(stride * features, -1)
-    products = (x[:, : frames * stride].reshape(rows * frames, -1) @ weights).reshape(rows, frames, -1)
+    span, parts, filters = kernel.shape
+    stride = span // features
+    frames = length // stride
+    products = (x[:, : frames * stride].reshape(-1, span) @ kernel.reshape(span, -1)).reshape(rows, frames, -1)
     steps = frames - parts + 1
     shifted = [products[:, part : part + steps, part * filters : (part + 1) * filters] for part in range(parts)]
     return sum(shifted[1:], shifted[0])
@@ -39,7 +45,7 @@ def pool_over_time(x: Float[Array, "row time feature"]) -> Float[Array, "row poo
 
 
 def parameter(values: np.ndarray) -> nnx.Param:
-    return nnx.Param(jax.device_put(values.astype(np.float32)))
+    return nnx.Param(jax.device_put(np.ascontiguousarray(values, np.float32)))
 
 
 def add_bias(x: Float[Array, "*leading feature"], bias: Float[Array, " feature"]) -> Float[Array, "*leading feature"]:
@@ -62,14 +68,14 @@ class Conv(nnx.Module):
     """A convolution over time with half a kernel of zeros at each end, so that no input is too short."""
 
     def __init__(self, features: int, filters: int, taps: int, stride: int, rng: np.random.Generator) -> None:
-        self.kernel = parameter(rng.normal(0, np.sqrt(2 / (taps * features)), (taps, features, filters)))
+        kernel = rng.normal(0, np.sqrt(2 / (taps * features)), (taps, features, filters))
+        self.kernel = parameter(by_frames(kernel, stride))
         self.bias = parameter(np.zeros(filters))
-        self.stride = stride
+        self.margin = taps // 2
 
     def __call__(self, x: Float[Array, "row time feature"]) -> Float[Array, "row step filter"]:
-        margin = self.kernel.shape[0] // 2
-        padded = jnp.pad(x, ((0, 0), (margin, margin), (0, 0)))
-        return add_bias(convolve(padded, self.kernel[...], self.stride), self.bias[...])
+        padded = jnp.pad(x, ((0, 0), (self.margin, self.margin), (0, 0)))
+        return add_bias(convolve(padded, self.kernel[...]), self.bias[...])
 
 
 def band_filters(taps: int, bands: int, rng: np.random.Generator) -> Float[np.ndarray, "tap 1 band"]:

@@ -1,6 +1,6 @@
 """Channel-wise normalisation, fitted on training data."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -11,8 +11,14 @@ MAX_SEGMENTS = 1024
 
 
 class Scales(NamedTuple):
-    centre: Float[np.ndarray, "1 channel 1"]
-    gain: Float[np.ndarray, "1 channel 1"]
+    """An entry for each channel, or two for any number of channels: one for all but the last, and one for that."""
+
+    centre: Float[np.ndarray, "1 entry 1"]
+    gain: Float[np.ndarray, "1 entry 1"]
+
+    def apply(self, x: Any) -> Any:
+        entries = slice(None) if self.gain.shape[1] == x.shape[1] else np.array([0] * (x.shape[1] - 1) + [1])
+        return (x - self.centre[:, entries]) * self.gain[:, entries]
 
 
 def fit_scales(train: Rows) -> Scales:
@@ -26,3 +32,11 @@ def fit_scales(train: Rows) -> Scales:
     typical = np.where(typical > 0, typical, deviations.mean(axis=0))
     gain = 1 / np.where(typical > 0, typical, 1)
     return Scales(*(values.astype(np.float32)[None, :, None] for values in (np.median(means, axis=0), gain)))
+
+
+def fit_sensor_scales(train: Rows, hybrid: bool) -> Scales:
+    """One gain for all φ-OTDR channels and one for the loop, and no centre, so that a dead channel stays at 0."""
+    gains = fit_scales(train).gain.ravel()
+    fibre = np.median(gains[:-1] if hybrid else gains)
+    gain = np.array([fibre, gains[-1] if hybrid else fibre], np.float32)[None, :, None]
+    return Scales(np.zeros_like(gain), gain)

@@ -56,6 +56,6 @@ class TorchLearner:
     def _tensors(self, arguments: Arguments) -> list[torch.Tensor]:
         x, *others = arguments
         if self.scales is not None:
-            x = (x - self.scales.centre) * self.scales.gain
+            x = self.scales.apply(x)
         weight = next(self.module.parameters())
         return [torch.as_tensor(x).to(weight), *(torch.as_tensor(other).to(weight.device) for other in others)]

@@ -7,7 +7,7 @@ from scipy.signal import correlate
 
 from sagnac.bench.routes.networks.cao import MIN_SAMPLES, CaoCnn
 from sagnac.bench.routes.networks.cnn import Encoder
-from sagnac.bench.routes.networks.layers import band_filters, convolve
+from sagnac.bench.routes.networks.layers import band_filters, by_frames, convolve
 
 
 @settings(max_examples=10)
@@ -17,7 +17,7 @@ def test_convolution_equals_scipys_correlation(stride, parts, features, spare):
     x = rng.standard_normal((2, stride * parts + spare, features), np.float32)
     kernel = rng.standard_normal((stride * parts, features, 3), np.float32)
     expected = [[correlate(row, kernel[..., n], "valid")[::stride, 0] for n in range(3)] for row in x]
-    np.testing.assert_allclose(convolve(x, kernel, stride), np.transpose(expected, (0, 2, 1)), atol=1e-4)
+    np.testing.assert_allclose(convolve(x, by_frames(kernel, stride)), np.transpose(expected, (0, 2, 1)), atol=1e-4)
 
 
 def test_convolution_has_the_gradients_of_xlas_own():
@@ -29,7 +29,7 @@ def test_convolution_has_the_gradients_of_xlas_own():
 
     ours, theirs = (
         jax.jit(jax.grad(lambda x, kernel, layer=layer: (layer(x, kernel, 4) ** 2).sum(), (0, 1)))(x, kernel)
-        for layer in (convolve, reference)
+        for layer in (lambda x, kernel, stride: convolve(x, by_frames(kernel, stride)), reference)
     )
     for got, expected in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(got, expected, atol=1e-3)
@@ -62,16 +62,17 @@ def test_cao_network_equals_its_description_in_xlas_image_operations(n_channels,
     network = CaoCnn(n_channels, n_samples, 6, rng)
     image = rng.integers(0, 256, (2, n_channels, n_samples), np.uint8)
 
-    def block(x, layer, border):
-        kernel = layer.kernel[...].transpose(2, 0, 1, 3)
+    def block(x, layer, shape, stride, border):
+        kernel = layer.kernel[...].transpose(1, 0, 2).reshape(shape).transpose(2, 0, 1, 3)
         layout = ("NHWC", "HWIO", "NHWC")
-        x = jax.lax.conv_general_dilated(x, kernel, (1, layer.stride), [(1, 1)] * 2, dimension_numbers=layout)
+        x = jax.lax.conv_general_dilated(x, kernel, (1, stride), [(1, 1)] * 2, dimension_numbers=layout)
         x = jax.nn.relu(x + layer.bias[...][None, None, None])
         borders = [(0, 0), (border, border), (border, border), (0, 0)]
         return jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), borders)
 
     def reference(image):
-        features = block(block(image[..., None].astype(np.float32), network.first, 1), network.second, 0)
+        hidden = block(image[..., None].astype(np.float32), network.first, (200, 1, 3, 5), 50, border=1)
+        features = block(hidden, network.second, (20, 5, 2, 10), 4, border=0)
         return features.reshape(2, -1) @ network.kernel[...] + network.bias[...][None]
 
     np.testing.assert_allclose(jax.jit(network.__call__)(image), jax.jit(reference)(image), atol=1e-3)
