@@ -26,6 +26,9 @@ from sagnac.jobs import run_units
 if TYPE_CHECKING:
     from sagnac.bench.frontend import FrontEnd
 
+THREADS = 2
+"""One batch is read or written while another is computed."""
+
 _SOURCES = ("frontend.py", "preprocess.py", "features/*.py", "align/lags.py", "align/streams.py", "align/correlate.py")
 
 
@@ -99,7 +102,7 @@ def _fill(cache: CacheFolder, draft: Path, keys: Mapping[str, str], source: _Sou
         for view, values in first.items():
             np.lib.format.open_memmap(files[view], "w+", values.dtype, (count, *values.shape[1:]))
     units = {f"{part.start}-{part.stop}": part for part in batch_slices(source.dataset)}
-    run_units(partial(_write, source, files), units, "Preparing", draft / "done", threads=2)
+    run_units(partial(_write, source, files), units, "Preparing", draft / "done", threads=THREADS)
     for view, key in keys.items():
         files[view].replace(cache.entry(key))
     shutil.rmtree(draft)

@@ -1,7 +1,7 @@
 """From raw segments to the views that routes take."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
@@ -28,8 +28,10 @@ from sagnac.jobs import building_file
 from sagnac.settings import Settings, resolve
 from sagnac.tables import write_csv
 
-VIEWS = ("signals", *FAMILIES, "cao-statistics", "cao-image")
+_FROM_RAW: dict[str, Callable[[np.ndarray], np.ndarray]] = {"cao-statistics": cao.statistics, "cao-image": cao.image}
+VIEWS = ("signals", *FAMILIES, *_FROM_RAW)
 THREADS = min(os.cpu_count() or 1, 8)
+PART_SEGMENTS = 24
 
 
 class FrontEnd(Settings):
@@ -60,7 +62,7 @@ class FrontEnd(Settings):
             unused.add("alignment")
         if view not in FAMILIES:
             unused.add("features")
-        if view.startswith("cao-"):
+        if view in _FROM_RAW:
             unused.add("preprocess")
         return self.model_dump(mode="json", exclude=unused)
 
@@ -81,31 +83,38 @@ class FrontEnd(Settings):
         if sagnac is None and self.inputs != "otdr":
             raise SagnacError(f"--inputs {self.inputs} needs a Sagnac channel and the data has none; use --inputs otdr")
         loops = [None] * len(otdr) if sagnac is None else sagnac
-        if len(otdr) == 1:
-            return {view: values[None] for view, values in self._segment(views, otdr[0], loops[0]).items()}
+        size = min(PART_SEGMENTS, -(-len(otdr) // THREADS))
+        if len(otdr) == size:
+            return self._compute_part(views, otdr, loops)
+        starts = range(0, len(otdr), size)
         with ThreadPoolExecutor(THREADS) as pool:
-            segments = list(pool.map(partial(self._segment, views), otdr, loops))
-        return {view: np.stack([segment[view] for segment in segments]) for view in views}
+            parts = list(pool.map(lambda i: self._compute_part(views, otdr[i : i + size], loops[i : i + size]), starts))
+        return {view: np.concatenate([part[view] for part in parts]) for view in views}
 
-    def _segment(self, views: Sequence[str], otdr: np.ndarray, sagnac: Any) -> dict[str, np.ndarray]:
-        sensors = [] if self.inputs == "sagnac" else [fill_gaps(otdr)]
-        if self.inputs != "otdr":
-            sensors.append(fill_gaps(sagnac)[None])
-        if self.aligns:
-            lag = estimate_lag(sensors[0], sensors[1][0], self.quantity, self.alignment)
-            sensors[1] = delay(sensors[1], round(lag.samples if lag.valid else self.alignment.fallback_lag))
-        found = {}
-        if any(not view.startswith("cao-") for view in views):
-            signals = np.concatenate(
-                [condition(single_precision(x), self.preprocess, self.sample_rate_hz) for x in sensors]
-            )
-            found["signals"] = signals
+    def _compute_part(self, views: Sequence[str], otdr: np.ndarray, sagnac: Any) -> dict[str, np.ndarray]:
+        segments = [self._sensors(*pair) for pair in zip(otdr, sagnac, strict=True)]
+
+        def by_sensor(work: Callable[[np.ndarray], Any]) -> np.ndarray:
+            rows = np.concatenate([work(x) for sensors in segments for x in sensors])
+            return rows.reshape(len(segments), -1, rows.shape[-1])
+
+        found = {view: by_sensor(work) for view, work in _FROM_RAW.items() if view in views}
+        if set(views) - set(found):
+            signals = by_sensor(lambda x: condition(single_precision(x), self.preprocess, self.sample_rate_hz))
             found |= {view: extract(signals, view, self.features) for view in FAMILIES if view in views}
-        if "cao-statistics" in views:
-            found["cao-statistics"] = np.concatenate([cao.statistics(x) for x in sensors])
-        if "cao-image" in views:
-            found["cao-image"] = np.concatenate([cao.image(x) for x in sensors])
-        return {view: np.asarray(found[view]) for view in views}
+            found["signals"] = signals
+        return {view: found[view] for view in views}
+
+    def _sensors(self, otdr: np.ndarray, sagnac: Any) -> list[Shaped[np.ndarray, "channel time"]]:
+        """The raw channels of each sensor in use, without gaps and on one clock."""
+        if self.inputs == "otdr":
+            return [fill_gaps(otdr)]
+        if self.inputs == "sagnac":
+            return [fill_gaps(sagnac)[None]]
+        otdr, sagnac = fill_gaps(otdr), fill_gaps(sagnac)
+        if self.aligns:
+            sagnac = delay(sagnac, round(estimate_lag(otdr, sagnac, self.quantity, self.alignment).samples))
+        return [otdr, sagnac[None]]
 
 
 def preprocess(

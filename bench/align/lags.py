@@ -20,7 +20,7 @@ MIN_SAMPLES = 64
 
 class Lag(NamedTuple):
     samples: float
-    """Positive when the φ-OTDR stream is late."""
+    """Positive when the φ-OTDR stream is late. Where it is not valid, this is the fallback."""
     peak: float
     """The correlation there. Its sign tells on which side of the loop's midpoint the source is."""
     valid: bool
@@ -39,7 +39,7 @@ def estimate_lag(
 ) -> Lag:
     """The lag of one segment that has no gaps."""
     if len(sagnac) < MIN_SAMPLES:
-        return Lag(0.0, 0.0, False, np.inf, ())
+        return Lag(settings.fallback_lag, 0.0, False, np.inf, ())
     window = min(settings.window, len(sagnac))
     streams = [
         matched_streams(single_precision(otdr[:, part]), single_precision(sagnac[part]), quantity)
@@ -48,9 +48,8 @@ def estimate_lag(
     pairs = np.stack([part.pair for part in streams], axis=1)
     max_lag = min(settings.max_lag, window // 4)
     peaks = engine(*pairs, max_lag=max_lag, min_peak=settings.min_peak, max_rival=settings.max_rival)
-    return _combine(
-        [_judge(part, *found, settings) for part, found in zip(streams, zip(*peaks, strict=True), strict=True)]
-    )
+    lag = _combine([_judge(part, *found, settings) for part, *found in zip(streams, *peaks, strict=True)])
+    return lag if lag.valid else lag._replace(samples=settings.fallback_lag)
 
 
 def _windows(n_samples: int, window: int) -> list[slice]:

@@ -81,7 +81,7 @@ def _align_batch(
     ]
     return pd.DataFrame(
         {
-            "lag": np.round([lag.samples if lag.valid else settings.fallback_lag for lag in lags], 3),
+            "lag": np.round([lag.samples for lag in lags], 3),
             "peak": np.round([lag.peak for lag in lags], 4),
             "valid": [lag.valid for lag in lags],
             "uncertainty": np.round([lag.uncertainty for lag in lags], 3),

@@ -1,10 +1,12 @@
-"""Features of one segment, a row for each channel. Nothing here is fitted."""
+"""Features of conditioned segments, a row for each channel. Nothing here is fitted."""
 
 from functools import partial
 from typing import Annotated
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 from jaxtyping import Array, Float
 from pydantic import Field
 
@@ -15,6 +17,8 @@ FAMILIES = ("time", "stft", "mpe", "zcr")
 """The features of conditioned signals."""
 MIN_SAMPLES = 4
 """A shorter signal is padded with zeros to this length."""
+GROUP_SAMPLES = 1 << 18
+MAX_GROUP = 32
 
 
 class FeatureSettings(Settings):
@@ -31,18 +35,42 @@ class FeatureSettings(Settings):
     )
 
 
-@partial(jax.jit, static_argnums=(1, 2))
-def extract(signals: Float[Array, "channel time"], family: str, settings: FeatureSettings) -> Float[Array, "channel n"]:
-    """One of the `FAMILIES`. Each is compiled alone, so its values never depend on which others are wanted."""
-    signals = jnp.pad(signals, ((0, 0), (0, max(0, MIN_SAMPLES - signals.shape[-1]))))
+def extract(
+    signals: Float[np.ndarray, "segment channel time"], family: str, settings: FeatureSettings
+) -> Float[np.ndarray, "segment channel n"]:
+    """One of the `FAMILIES`. A segment's values depend neither on its batch nor on which other families are wanted."""
+    size = int(np.clip(GROUP_SAMPLES // signals[0].size, 1, MAX_GROUP))
+    found = []
+    for start in range(0, len(signals), size):
+        group = signals[start : start + size]
+        count = len(group)
+        if count < size:
+            group = np.pad(group, ((0, size - count), (0, 0), (0, 0)), mode="empty")
+        found.append(np.asarray(_extract_group(group, count, family, settings))[:count])
+    return np.concatenate(found)
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _extract_group(
+    group: Float[Array, "segment channel time"], count: int, family: str, settings: FeatureSettings
+) -> Float[Array, "segment channel n"]:
+    """The first `count` segments, one at a time: a single compiled loop then serves every size of batch."""
+    one = jax.jit(partial(_extract_segment, family=family, settings=settings), inline=True)
+    found = jnp.zeros((len(group), *jax.eval_shape(one, group[0]).shape), jnp.float32)
+    return lax.fori_loop(0, count, lambda i, found: found.at[i].set(one(group[i])), found)
+
+
+def _extract_segment(
+    x: Float[Array, "channel time"], family: str, settings: FeatureSettings
+) -> Float[Array, "channel n"]:
+    x = jnp.pad(x, ((0, 0), (0, max(0, MIN_SAMPLES - x.shape[-1]))))
     if family == "time":
-        return statistics.time_statistics(signals)
+        return statistics.time_statistics(x)
     if family == "stft":
-        return bands.band_energies(signals, settings.stft_window, settings.bands_per_octave)
-    coarse = [complexity.coarse_grain(signals, scale) for scale in settings.scales]
+        return bands.band_energies(x, settings.stft_window, settings.bands_per_octave)
     if family == "mpe":
-        return jnp.stack([complexity.permutation_entropy(x, settings.entropy_order) for x in coarse], axis=-1)
-    return jnp.stack([complexity.zero_crossing_rate(x) for x in coarse], axis=-1)
+        return complexity.permutation_entropies(x, settings.scales, settings.entropy_order)
+    return complexity.zero_crossing_rates(x, settings.scales)
 
 
 def feature_names(family: str, settings: FeatureSettings, n_samples: int, rate_hz: float | None) -> list[str]:
