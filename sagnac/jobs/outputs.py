@@ -46,7 +46,7 @@ def building_folder(path: Path, recipe: Mapping[str, Any], overwrite: bool, writ
     """
 
     def check() -> None:
-        _refuse_existing(path, overwrite)
+        refuse_existing(path, overwrite)
         if _is_taken(path) and (not path.is_dir() or written(path) is None):
             raise SagnacError(f"{path}: this command did not write it and will not replace it; choose another output")
 
@@ -68,7 +68,7 @@ def building_file(path: Path, overwrite: bool) -> Iterator[Path]:
     def check() -> None:
         if path.is_dir():
             raise SagnacError(f"{path}: it is a folder; name a file")
-        _refuse_existing(path, overwrite)
+        refuse_existing(path, overwrite)
 
     with _locked_partial(path, check) as partial:
         (partial / "output").mkdir(exist_ok=True)
@@ -81,7 +81,7 @@ def _is_taken(path: Path) -> bool:
     return path.exists() and (not path.is_dir() or any(path.iterdir()))
 
 
-def _refuse_existing(path: Path, overwrite: bool) -> None:
+def refuse_existing(path: Path, overwrite: bool) -> None:
     if _is_taken(path) and not overwrite:
         raise SagnacError(f"{path}: it already exists; choose another output or add --overwrite")
 
