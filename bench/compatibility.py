@@ -54,9 +54,8 @@ def check_shape(expected: Acquisition, header: Header, name: str, against: str, 
             f"{name}: it has {header.n_channels} channels, but {against} has {expected.n_channels}; "
             "import the same number of channels, or slide a model along the fibre with `sagnac scan`"
         )
-    stretch = rate_ratio(expected, header)
-    needed = math.ceil(expected.n_samples * stretch - 1e-6)
-    if not needed <= header.n_samples < needed + max(stretch, 1):
+    needed = samples_needed(expected, header)
+    if not needed <= header.n_samples < needed + max(needed // expected.n_samples, 1):
         raise SagnacError(
             f"{name}: its segments have {header.n_samples} samples, but {against} needs "
             f"{needed} at that rate; import it with --segment-length {needed}, "
@@ -64,8 +63,8 @@ def check_shape(expected: Acquisition, header: Header, name: str, against: str, 
         )
 
 
-def rate_ratio(expected: Acquisition, header: Header) -> float:
-    """Samples of the data for each sample that is expected."""
+def samples_needed(expected: Acquisition, header: Header) -> int:
+    """How many samples at the data's rate last as long as an expected segment."""
     if header.sample_rate_hz is None or expected.sample_rate_hz is None:
-        return 1.0
-    return header.sample_rate_hz / expected.sample_rate_hz
+        return expected.n_samples
+    return math.ceil(expected.n_samples * header.sample_rate_hz / expected.sample_rate_hz - 1e-6)

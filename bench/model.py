@@ -70,7 +70,7 @@ class Model:
         """Which segments to trust, given their dead channels: a route that never met one may say anything."""
         if BUILT_IN[self.card.route].any_channels:
             return dead.mean(1) <= 0.5
-        return ~np.delete(dead, list(self.card.dead_channels), axis=1).any(1) & ~dead.all(1)
+        return (np.delete(dead, list(self.card.dead_channels), axis=1).sum(1) == 0) & (dead.mean(1) < 1)
 
     def inputs(self, otdr: np.ndarray, sagnac: np.ndarray | None = None) -> np.ndarray:
         """What the route takes, from raw segments at the model's rate."""

@@ -17,21 +17,25 @@ from sagnac.settings import Settings, merge, read_toml, resolve
 
 
 class BenchSettings(Settings):
-    routes: tuple[str, ...] | None = Field(None, min_length=1, description="unset: every route that can take the data")
+    routes: tuple[str, ...] | None = Field(
+        default=None, min_length=1, description="unset: every route that can take the data"
+    )
     inputs: Inputs | None = Field(
-        None, description="otdr, sagnac or hybrid; unset: hybrid if there is a Sagnac channel"
+        default=None, description="otdr, sagnac or hybrid; unset: hybrid if there is a Sagnac channel"
     )
     branch_a: tuple[NonNegativeInt, ...] | None = Field(
-        None, min_length=1, description="φ-OTDR channels of branch A, from 0"
+        default=None, min_length=1, description="φ-OTDR channels of branch A, from 0"
     )
-    branch_b: tuple[NonNegativeInt, ...] | None = Field(None, min_length=1, description="unset: the other channels")
-    split: SplitKind = Field("recording", description="recording, day, given or segment")
-    split_seed: int = Field(0, ge=0, le=2**31 - 2, description="fixes the split")
-    folds: int | None = Field(None, ge=2, le=1000, description="test every group once; unset: one 80:20 split")
-    test_on: str | None = Field(None, description="path of another dataset to test on")
-    seeds: int = Field(1, ge=1, le=1000, description="how many times each route is trained")
+    branch_b: tuple[NonNegativeInt, ...] | None = Field(
+        default=None, min_length=1, description="unset: the other channels"
+    )
+    split: SplitKind = Field(default="recording", description="recording, day, given or segment")
+    split_seed: int = Field(default=0, ge=0, le=2**31 - 2, description="fixes the split")
+    folds: int | None = Field(default=None, ge=2, le=1000, description="test every group once; unset: one 80:20 split")
+    test_on: str | None = Field(default=None, description="path of another dataset to test on")
+    seeds: int = Field(default=1, ge=1, le=1000, description="how many times each route is trained")
     imbalance: Imbalance = Field(
-        "plain", description="plain, class-weights, balanced-sampling, focal-loss or logit-adjustment"
+        default="plain", description="plain, class-weights, balanced-sampling, focal-loss or logit-adjustment"
     )
     preprocess: PreprocessSettings = PreprocessSettings()
     features: FeatureSettings = FeatureSettings()

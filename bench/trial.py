@@ -62,7 +62,7 @@ def run_trial(corpus: Corpus, name: str, build: Builder, task: Task, fold: Fold)
     start = time.perf_counter()
     fit = route.fit(train, validation)
     train_s = time.perf_counter() - start
-    dead = np.flatnonzero(corpus.dead[fold.train].mean(0) >= OFTEN_DEAD).tolist()
+    dead = tuple(np.flatnonzero(corpus.dead[fold.train].mean(0) >= OFTEN_DEAD).tolist())
     card = ModelCard(
         route=name, acquisition=corpus.acquisition, front_end=corpus.front_end, task=task, dead_channels=dead
     )

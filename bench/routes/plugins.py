@@ -77,7 +77,7 @@ def _make(given: Any, task: Task) -> Any:
     needed = [p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     if len(needed) > 1:
         raise SagnacError(f"{given!r} needs {', '.join(needed)}; wrap it in a function that takes only the task")
-    return given(task) if needed else given()
+    return given(*[task] * len(needed))
 
 
 def _comes_from(model: Any, *packages: str) -> bool:

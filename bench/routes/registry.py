@@ -32,7 +32,7 @@ class Entry:
     any_channels: bool = False
 
 
-def _svm(family: str, *takes: str, **options: bool) -> Entry:
+def _svm(family: str, *takes: str, **options: Any) -> Entry:
     return Entry(partial(SvmRoute, takes=takes, **options), family, seeded=False)
 
 

@@ -10,8 +10,13 @@ Grid = Annotated[tuple[Annotated[float, Field(gt=0)], ...], Field(min_length=1, 
 
 
 class SvmSettings(Settings):
-    c: Grid = Field((1.0, 10.0, 100.0), description="penalties tried on validation data")
-    gamma: Grid = Field((0.1, 0.3, 1.0, 3.0), description="RBF widths tried, in units of 1 / number of features")
+    c: Grid = Field(default=(1.0, 10.0, 100.0), description="penalties tried on validation data")
+    gamma: Grid = Field(
+        default=(0.1, 0.3, 1.0, 3.0), description="RBF widths tried, in units of 1 / number of features"
+    )
     max_exact_segments: int = Field(
-        12_500, ge=10, le=100_000, description="above this many training segments, machines on shards are averaged"
+        default=12_500,
+        ge=10,
+        le=100_000,
+        description="above this many training segments, machines on shards are averaged",
     )
