@@ -1,5 +1,6 @@
 """How the columns of a DataFrame are headed and written in a report."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from sagnac.bench.metrics import METRICS
 NOT_APPLICABLE = "not applicable"
 ABSENT = "–"
 METRIC_NAMES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "nar": "NAR", "fnr": "FNR"}
-_NEED_BACKGROUND = ("nar", "fnr")
+NEED_BACKGROUND = ("nar", "fnr")
 
 Row = Mapping[str, Any]
 
@@ -57,6 +58,16 @@ def number(
     return Column(key, heading, lambda row: _estimate(row, key, spec, scale, missing), group=group)
 
 
+def duration(key: str, heading: str, group: str = "") -> Column:
+    """Times to two digits or to the unit, which is all that a clock on a shared machine supports."""
+
+    def cell(row: Row) -> Cell:
+        decimals = max(0, 1 - math.floor(math.log10(row[key]))) if row[key] > 0 else 0
+        return _estimate(row, key, f",.{decimals}f", 1, ABSENT)
+
+    return Column(key, heading, cell, group=group)
+
+
 def percent(key: str, heading: str | None = None, group: str = "", *, spec: str = ".1f") -> Column:
     """Fractions as percentages. A metric needs no heading."""
     return number(key, heading or f"{METRIC_NAMES[key]} (%)", spec, group, scale=100, missing=_missing(key))
@@ -73,7 +84,7 @@ def percent_text(row: Row, key: str) -> str:
 
 
 def _missing(key: str) -> str:
-    return NOT_APPLICABLE if key in _NEED_BACKGROUND else ABSENT
+    return NOT_APPLICABLE if key in NEED_BACKGROUND else ABSENT
 
 
 def _estimate(row: Row, key: str, spec: str, scale: float, missing: str) -> Cell:

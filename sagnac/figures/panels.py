@@ -20,6 +20,7 @@ _MARKERS = "osD^vPX<>*h"
 _DASHES = ("-", "--", "-.", ":")
 _MOST_MARKED_POINTS = 15
 _LETTERS_AN_INCH = 13
+_MOST_LETTERS = 40
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Panel:
     log_x: bool = False
     level: float | None = None
     """The height of a grey line to compare with, such as zero or chance."""
+    diagonal: bool = False
+    """A grey line on which y equals x."""
+    steps: bool = False
+    """Each y holds until the next x."""
 
 
 def panel_figure(
@@ -75,15 +80,22 @@ def look(index: int) -> dict[str, Any]:
     return {"color": colour(index), "marker": _MARKERS[index % len(_MARKERS)], "linestyle": dashes, "markersize": 4.5}
 
 
+def shorten(name: str) -> str:
+    """A name on one line, with its middle cut out if it would crowd out the figure."""
+    name = " ".join(name.split())
+    return name if len(name) <= _MOST_LETTERS else f"{name[: _MOST_LETTERS // 2]}…{name[1 - _MOST_LETTERS // 2 :]}"
+
+
 def add_legend(figure: Figure, looks: Mapping[str, Mapping[str, Any]], lines: bool = True) -> None:
     if labels := [label for label in looks if label]:
         handles = [Line2D([], [], **looks[label], linewidth=1.4 * lines) for label in labels]
         columns = _legend_columns(looks, figure.get_figwidth())
-        figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False, fontsize=9)
+        names = [shorten(label) for label in labels]
+        figure.legend(handles, names, loc="outside upper center", ncols=columns, frameon=False, fontsize=9)
 
 
 def _legend_columns(looks: Mapping[str, Any], width_in: float) -> int:
-    fitting = max(int(width_in * _LETTERS_AN_INCH / (max(map(len, looks), default=0) + 8)), 1)
+    fitting = max(int(width_in * _LETTERS_AN_INCH / (max((len(shorten(label)) for label in looks), default=0) + 8)), 1)
     return max(math.ceil(len(looks) / max(math.ceil(len(looks) / fitting), 1)), 1)
 
 
@@ -93,7 +105,10 @@ def _draw(axes: Axes, panel: Panel, looks: Mapping[str, dict[str, Any]], lines: 
         x = np.array([names.index(x) if names else x for x in np.asarray(series.x).tolist()], float)
         if names and not lines:
             x += ((position + 0.5) / len(panel.series) - 0.5) * min(0.75, 0.2 * len(panel.series))
-        _draw_series(axes, x, series, looks[series.label], lines)
+        joints = {"drawstyle": "steps-post" if panel.steps else "default"}
+        _draw_series(axes, x, series, looks[series.label] | joints, lines)
+    if panel.diagonal:
+        axes.axline((0, 0), slope=1, color="0.5", linewidth=0.8, zorder=0)
     if panel.level is not None:
         axes.axhline(panel.level, color="0.5", linewidth=0.8, zorder=0)
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xlim=panel.x_limits, ylim=panel.y_limits)

@@ -1,0 +1,106 @@
+"""Scores by dataset and, for simulated data, by scenario, SNR and fade depth."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from sagnac.bench import statistics
+from sagnac.bench.report.columns import number, percent, text
+from sagnac.bench.report.origin import origin
+from sagnac.bench.report.page import Page
+from sagnac.bench.report.scores import percent_series
+from sagnac.bench.report.words import Record, listed, plural, seeds_note
+from sagnac.data.truth import truth_table
+from sagnac.figures.panels import Panel, panel_figure
+
+FADE_EDGES_DB = (1.0, 3.0, 6.0, 10.0, 20.0)
+SNR_STEP_DB = 10
+_METRICS = ("accuracy", "nar", "fnr")  # macro-F1 would count the classes that a condition lacks
+_NAMES = {"dataset": "dataset", "scenario": "scenario", "snr": "SNR of threats", "fade": "fade depth"}
+
+
+def add_conditions(page: Page, record: Record, predictions: pd.DataFrame, datasets: Mapping[str, xr.Dataset]) -> None:
+    known = levels(predictions, datasets, record["background_class"])
+    tables = {key: scores_by(predictions, found, record) for key, found in known.items() if found.nunique() > 1}
+    constant = [f"{_NAMES[key]} ({found.dropna().iloc[0]})" for key, found in known.items() if found.nunique() == 1]
+    if not tables and not constant:
+        return
+    page.section("Conditions")
+    if known.keys() - {"dataset"}:
+        page.paragraph(
+            "Only the simulator knows a segment's scenario, SNR and fade depth; no route saw them. SNR is the event's "
+            "power on its strongest channel over the unfaded noise, and fade depth the polarization loss at the event. "
+            "The conditions hold different mixes of classes, so compare routes within a condition first."
+        )
+    if constant:
+        page.paragraph(f"The test data does not vary in {listed(constant, 'or')}.")
+    if tables:
+        _add_scores(page, record, tables)
+
+
+def levels(
+    predictions: pd.DataFrame, datasets: Mapping[str, xr.Dataset], background: str | None
+) -> dict[str, pd.Series]:
+    """For each factor that is known, the ordered category of every prediction, or NaN."""
+    tested = predictions["dataset"].unique()
+    truths = pd.concat({name: truth_table(datasets[name]) for name in tested})
+    truth = truths.reindex(pd.MultiIndex.from_frame(predictions[["dataset", "segment"]])).set_axis(predictions.index)
+    found = {"dataset": predictions["dataset"].astype(pd.CategoricalDtype(tested))} if len(tested) > 1 else {}
+    if "scenario" in truth:
+        found["scenario"] = truth["scenario"].where(truth["scenario"] != "").astype("category")
+    if "snr_db" in truth:
+        snr_db = truth["snr_db"].where(predictions["label"] != background)
+        found["snr"] = _binned(snr_db, _snr_edges(snr_db.to_numpy(float)))
+    if "fade_db" in truth:
+        found["fade"] = _binned(truth["fade_db"], FADE_EDGES_DB)
+    return {key: level for key, level in found.items() if level.notna().any()}
+
+
+def _snr_edges(snr_db: np.ndarray) -> list[float]:
+    """Round values that leave a tenth of the segments in each outer bin."""
+    finite = snr_db[np.isfinite(snr_db)]
+    low, high = np.quantile(finite, [0.1, 0.9]) / SNR_STEP_DB if len(finite) else (0, 0)
+    return [SNR_STEP_DB * step for step in range(int(np.ceil(low)), int(np.ceil(high)))] or [SNR_STEP_DB * round(low)]
+
+
+def _binned(values_db: pd.Series, edges_db: Sequence[float]) -> pd.Series:
+    edges = [f"{edge:g}".replace("-", "−") for edge in edges_db]
+    names = [f"under {edges[0]} dB", *(f"{a} to {b} dB" for a, b in pairwise(edges)), f"{edges[-1]} dB or more"]
+    codes = np.where(values_db.isna(), -1, np.searchsorted(edges_db, values_db.to_numpy(float), side="right"))
+    return pd.Series(pd.Categorical.from_codes(codes, names), values_db.index)
+
+
+def scores_by(predictions: pd.DataFrame, level: pd.Series, record: Record) -> pd.DataFrame:
+    """A row for each level and route, with how many segments and units of the split it rests on."""
+    tables = []
+    needed = predictions[["route", "seed", "group", "label", "predicted"]]
+    for name, rows in needed.groupby(level, observed=True):
+        estimates = statistics.estimate(rows, record["classes"], record["background_class"])
+        sizes = {"segments": len(rows) // (len(estimates) * len(record["seeds"])), "units": rows["group"].nunique()}
+        tables.append(statistics.summarise(estimates, names=_METRICS).assign(condition=name, **sizes))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _add_scores(page: Page, record: Record, tables: Mapping[str, pd.DataFrame]) -> None:
+    panels = []
+    for key, table in tables.items():
+        ticks = [f"{name} (n = {size:,})" for name, size in zip(table["condition"], table["segments"], strict=True)]
+        series = percent_series(table.assign(tick=ticks), "tick", "accuracy")
+        panels.append(Panel(series, f"By {_NAMES[key]}", y_label="Accuracy (%)", y_limits=(-4, 104)))
+    page.figure(
+        "conditions",
+        panel_figure(panels, lines=False, columns=1, height_in=2.2),
+        f"{origin(record)}: accuracy under each condition, where n counts test segments.{seeds_note(record)}",
+    )
+    for key, table in tables.items():
+        columns = [
+            text("condition", "Condition"),
+            text("route", "Route"),
+            number("segments", "Test segments"),
+            number("units", f"Test {plural(record['audit']['unit'])}"),
+            *(percent(metric) for metric in _METRICS if table[metric].notna().any()),
+        ]
+        page.table(f"by_{key}", table, columns, f"{origin(record)}: scores by {_NAMES[key]}.", folded=True)

@@ -1,0 +1,99 @@
+"""This run's scores beside the paper's Tables 2 to 4, and its Fig. 7."""
+
+import pandas as pd
+
+from sagnac.bench.metrics import METRICS
+from sagnac.bench.report import paper
+from sagnac.bench.report.columns import METRIC_NAMES, duration, metric_columns, number, percent, text
+from sagnac.bench.report.gaps import both_ways, fusion_sentences, verdict
+from sagnac.bench.report.origin import origin
+from sagnac.bench.report.page import Page
+from sagnac.bench.report.routes import cao_routes
+from sagnac.bench.report.words import Record, listed, seeds_note
+from sagnac.figures.forest import Estimates, forest_figure
+
+OURS = "This run"
+
+
+def add_results(page: Page, record: Record, results: pd.DataFrame) -> None:
+    page.section("Results")
+    table = results.merge(paper.table_2(), on="route", how="left")
+    published = bool(table["paper_name"].notna().any())
+    columns = [
+        text("route", "Route"),
+        *metric_columns(OURS),
+        duration("latency_ms", "Latency, total (ms)", OURS),
+        duration("model_latency_ms", "Latency, model (ms)", OURS),
+    ]
+    caption = f"{origin(record)}: test scores with their intervals, as in the paper's Table 2.{seeds_note(record)}"
+    if published:
+        columns += [*paper.paper_columns(), number("paper_latency_ms", "Latency (ms)", ".4f", paper.MARK)]
+    page.table("results", table, columns, f"{caption} {paper.CAUTION}" if published else caption)
+    if remarks := _remarks(record, results):
+        page.bullets(remarks)
+    panels = [_estimates(table, metric) for metric in METRICS if table[metric].notna().any()]
+    page.figure(
+        "trade_offs",
+        forest_figure(table["route"].tolist(), panels, OURS, paper.MARK),
+        f"{origin(record)}: the trade-off between the scores, as in the paper's Fig. 7.",
+    )
+
+
+def _remarks(record: Record, results: pd.DataFrame) -> list[str]:
+    remarks = [f"{name} did not run: {reason}." for name, reason in record["skipped"].items()]
+    if improving := results["route"][results["still_improving"]].tolist():
+        remarks.append(f"Still improving when training stopped, so perhaps underrated: {listed(improving)}.")
+    if record["inputs"] == "hybrid" and "cnn-b" in record["routes"]:
+        remarks.append("Here cnn-b sees only the Sagnac channel. The paper's Branch B CNN sees six φ-OTDR channels.")
+    if cao := cao_routes(record):
+        remarks.append(
+            f"The baselines of Cao, Su, Jin and Yu ({listed(cao)}) use their authors' own preprocessing and "
+            "parameters, not those that the other routes share."
+        )
+    return remarks
+
+
+def _estimates(table: pd.DataFrame, metric: str) -> Estimates:
+    better = "lower" if metric in ("nar", "fnr") else "higher"
+    keys = (metric, f"{metric}_low", f"{metric}_high", f"paper_{metric}")
+    return Estimates(f"{METRIC_NAMES[metric]} (%), {better} is better", *(100 * table[key].to_numpy() for key in keys))
+
+
+def add_families(page: Page, record: Record, results: pd.DataFrame, differences: pd.DataFrame) -> None:
+    page.section("The paper's claims")
+    table = paper.table_2().merge(results, on="route")
+    table = table[table["route"].isin(paper.REPRESENTATIVES)]
+    if table.empty:
+        page.paragraph(f"The paper's Table 3 needs {listed(paper.REPRESENTATIVES, 'or')}, and this run has none.")
+    else:
+        _add_table_3(page, record, table, differences)
+    if sentences := fusion_sentences(record, differences):
+        page.paragraph("The paper finds that two branches beat one. In this run:")
+        page.bullets(sentences)
+    page.paragraph(
+        "The paper finds that the grouping of channels matters. A benchmark uses one grouping; "
+        "sagnac grouping ranks them all and sets its scores beside these."
+    )
+    paper.add_table_4(page)
+
+
+def _add_table_3(page: Page, record: Record, table: pd.DataFrame, differences: pd.DataFrame) -> None:
+    page.paragraph(
+        "The paper finds that each family of routes beats the one before. A family is represented by the route that "
+        "the paper names, whatever its score here."
+    )
+    columns = [text("family", "Family"), text("route", "Route"), *metric_columns(OURS)]
+    if len(table) > 1:
+        gaps = both_ways(differences, "accuracy")
+        steps = gaps.reindex(list(zip(table["route"][1:], table["route"], strict=False)))
+        steps = steps.set_axis(table.index[1:])
+        table = table.assign(
+            step=steps["difference"],
+            step_low=steps["low"],
+            step_high=steps["high"],
+            step_verdict=steps.apply(verdict, axis=1),
+        )
+        step = percent("step", "Accuracy over row above (points)", OURS, spec="+.1f")
+        columns += [step, text("step_verdict", "That gap is", OURS)]
+    caption = f"{origin(record)}: one route from each family, as in the paper's Table 3.{seeds_note(record)}"
+    page.table("families", table, [*columns, *paper.paper_columns()], caption)

@@ -1,0 +1,93 @@
+"""Whether the data is simulated or real, and what a simulation assumed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import xarray as xr
+
+from sagnac.bench.report.page import Page
+from sagnac.bench.report.words import Record, counted, listed
+from sagnac.data.schema import UNKNOWN
+
+_KINDS = {True: "simulated data", False: "real recordings"}
+
+
+def origin(record: Record) -> str:
+    """`Simulated data`, `Real recordings`, or which of them trains and which is tested."""
+    trained = {found["simulated"] for found in record["datasets"] if not found["test_only"]}
+    offered = {found["simulated"] for found in record["datasets"] if found["test_only"]} or trained
+    tested = all(offered)  # where both are offered, only real recordings are tested
+    if trained == {tested}:
+        return _KINDS[tested].capitalize()
+    return f"Trained on {listed(_KINDS[kind] for kind in sorted(trained, reverse=True))}, tested on {_KINDS[tested]}"
+
+
+def add_data(page: Page, record: Record, datasets: Mapping[str, xr.Dataset]) -> None:
+    """A section with each dataset of `record`, its classes and the routes' inputs."""
+    page.section("Data")
+    if any(found["simulated"] for found in record["datasets"]):
+        caution = "Scores on simulated data follow from the assumptions below, and are no measurement of an instrument."
+    else:
+        caution = "No dataset comes from the simulator."
+    page.paragraph(caution, lead=f"{origin(record)}.")
+    for found in record["datasets"]:
+        settings = datasets[found["name"]].attrs.get("settings") if found["name"] in datasets else None
+        assumed = f" {assumptions(settings)}" if found["simulated"] else ""
+        page.paragraph(_contents(found) + assumed, lead=f"{found['name']}:")
+    page.paragraph(_classes(record), lead="Classes:")
+    page.paragraph(inputs(record), lead="Inputs:")
+
+
+def _contents(found: Mapping[str, Any]) -> str:
+    kind = "simulated" if found["simulated"] else "real"
+    role = ", only tested on" if found["test_only"] else ""
+    quantity = "an unknown quantity" if found["quantity"] == UNKNOWN else found["quantity"].replace("_", " ")
+    rate = "an unknown rate" if found["sample_rate_hz"] is None else f"{found['sample_rate_hz']:,g} Hz"
+    loop = ", and a Sagnac channel" if found["has_sagnac"] else ""
+    return (
+        f"{kind}{role}. {counted(found['n_segments'], 'segment')} of {found['n_samples']:,} samples at {rate}, with "
+        f"{counted(found['n_channels'], 'φ-OTDR channel')} of {quantity}{loop}."
+    )
+
+
+def assumptions(settings: Any) -> str:
+    """The noise of both sensors, which decides whether the loop helps, from a simulated dataset's settings."""
+    if not isinstance(settings, Mapping) or not {"receiver", "fading", "loop"} <= settings.keys():
+        return "It does not hold the settings that it was simulated with."
+    receiver, fading, loop = settings["receiver"], settings["fading"], settings["loop"]
+    if receiver["kind"] == "direct":
+        found = [f"direct detection with {receiver['noise_counts']:g} counts of noise"]
+    else:
+        noise = f"{1e3 * receiver['phase_noise_rad_rthz']:g} mrad/√Hz"
+        found = [f"a {receiver['kind']} receiver with unfaded φ-OTDR phase noise of {noise}"]
+    if fading["severity"] is not None:
+        found.append(f"fading severity {fading['severity']:g}")
+    if fading["depth_db"] is not None:
+        found.append(f"events held in a fade of {fading['depth_db']:g} dB")
+    if loop["enabled"]:
+        found.append(f"loop phase noise of {1e6 * loop['noise_rad_rthz']:g} µrad/√Hz")
+        found.append(f"loop coupling at {loop['coupling_db']:g} dB from its best case")
+    return f"Assumed: {'; '.join(found)}."
+
+
+def _classes(record: Record) -> str:
+    if (background := record["background_class"]) is None:
+        return f"{listed(record['classes'])}. None is the background, so NAR and FNR are not applicable."
+    return f"{listed(record['classes'])}. Every class but {background} is a threat and raises an alarm."
+
+
+def inputs(record: Record) -> str:
+    """Which sensors the routes see, and what branches A and B are."""
+    if record["inputs"] == "hybrid":
+        return "both sensors. Branch A is the φ-OTDR's channels and branch B is the Sagnac channel."
+    sensor = "the Sagnac channel alone" if record["inputs"] == "sagnac" else "the φ-OTDR alone"
+    if not record["branch_b"]:
+        return f"{sensor}. One channel makes no two branches."
+    a, b = (_channels(record[branch]) for branch in ("branch_a", "branch_b"))
+    return f"{sensor}. Branch A is {a} and branch B is {b}, counted from 0."
+
+
+def _channels(numbers: list[int]) -> str:
+    if len(numbers) > 2 and list(numbers) == list(range(numbers[0], numbers[-1] + 1)):
+        return f"channels {numbers[0]} to {numbers[-1]}"
+    return f"channel{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"

@@ -1,0 +1,66 @@
+"""What each route is, what it cost to train, and its training curves."""
+
+import pandas as pd
+
+from sagnac.bench.report.columns import duration, number, percent, text
+from sagnac.bench.report.origin import origin
+from sagnac.bench.report.page import Page
+from sagnac.bench.report.routes import describe_route
+from sagnac.bench.report.words import Record
+from sagnac.figures.panels import Panel, Series, panel_figure
+
+_CURVES = {
+    "train_loss": ("Training loss", 1),
+    "validation_loss": ("Validation loss", 1),
+    "validation_accuracy": ("Validation accuracy (%)", 100),
+}
+
+
+def add_training(page: Page, record: Record, results: pd.DataFrame, curves: pd.DataFrame) -> None:
+    page.section("Routes and training")
+    _add_costs(page, record, results, curves)
+    panels = [
+        Panel(series, x_label="Epoch", y_label=label)
+        for key, (label, scale) in _CURVES.items()
+        if (series := curve_series(curves, key, scale))
+    ]
+    if panels:
+        several = len(curves.groupby(["seed", "fold"])) > 1
+        spread = " Median and range of the seeds and folds that reached each epoch." * several
+        caption = f"{origin(record)}: training curves, as in the paper's Fig. 6.{spread}"
+        page.figure("training", panel_figure(panels, order=list(record["routes"])), caption)
+
+
+def _add_costs(page: Page, record: Record, results: pd.DataFrame, curves: pd.DataFrame) -> None:
+    epochs = results["route"].map(curves.groupby("route")["epoch"].max())
+    table = results.assign(
+        description=results["route"].map(describe_route),
+        epochs=epochs,
+        still_improving=results["still_improving"].astype(object).where(epochs.notna() | results["still_improving"]),
+    )
+    columns = [
+        text("route", "Route"),
+        text("description", "What it is"),
+        number("size", "Numbers learnt"),
+        duration("train_s", "Training (s)"),
+    ]
+    if table["still_improving"].notna().any():
+        columns += [number("epochs", "Epochs"), text("still_improving", "Still improving")]
+    if len(record["seeds"]) > 1:
+        columns.append(percent("accuracy_seed_sd", "Accuracy's SD over seeds (points)"))
+    caption = (
+        "Size and cost. An SVM's size counts its support vectors and weights. Training time is for one fit, with its "
+        "search or compilation and without conditioning and features."
+    )
+    page.table("routes", table, columns, caption)
+    for name in results["route"][results["still_improving"]]:
+        page.warning(f"{name} was still improving on validation data when it stopped; raise training.epochs.")
+
+
+def curve_series(curves: pd.DataFrame, key: str, scale: float) -> list[Series]:
+    """For each route that records `key`, its median and range over the fits at each epoch."""
+    series = []
+    for route, rows in curves.dropna(subset=["epoch", key]).groupby("route", sort=False):
+        spread = scale * rows.groupby("epoch")[key].agg(["median", "min", "max"])
+        series.append(Series(route, spread.index, spread["median"], spread["min"], spread["max"]))
+    return series
