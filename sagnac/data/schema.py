@@ -16,6 +16,9 @@ UNKNOWN = "unknown"
 OTDR_DIMS = ("segment", "channel", "time")
 SAGNAC_DIMS = ("segment", "time")
 TEXT_COLUMNS = ("label", "recording", "day", "split", "source")
+SPLITS = ("train", "test")
+MAX_ASSUMED_CHANNELS = 64
+"""An axis up to this long, beside a longer one, is taken for channels."""
 PLACE_COLUMNS = ("start_time", "start_m")
 TRUTH_COLUMNS = ("event", "scenario", "position_m", "snr_db", "fade_db", "true_lag")
 
@@ -40,6 +43,8 @@ class Header:
     background_class: str | None = None
     attrs: Mapping[str, Any] = field(default_factory=dict)
     """Further JSON attributes, such as the settings and the seed."""
+    sagnac_dtype: str | None = None
+    """If None, the narrowest float that holds `dtype`."""
 
 
 HEADER_ATTRS = ("sample_rate_hz", "channel_spacing_m", "gauge_length_m", "classes", "background_class")
@@ -102,6 +107,7 @@ def describe(dataset: xr.Dataset) -> Header:
         classes=(*(name for name in stated if name in labels), *sorted(labels.difference(stated))),
         background_class=attrs.get("background_class") or None,
         attrs={key: value for key, value in attrs.items() if key not in (*HEADER_ATTRS, "format_version")},
+        sagnac_dtype=str(dataset["sagnac"].dtype) if "sagnac" in dataset else None,
     )
 
 
@@ -122,3 +128,13 @@ def _known(value: Any) -> float | None:
 
 def is_simulated(dataset: xr.Dataset) -> bool:
     return bool(dataset.attrs.get("simulated")) or "snr_db" in dataset
+
+
+def quantity_named(name: str | None, units: str | None = None) -> str | None:
+    """One spelling for each quantity. Some interrogators state it only through their units."""
+    if name and name.strip():
+        spelling = "_".join(name.casefold().replace("-", " ").split())
+        return {"strainrate": "strain_rate", UNKNOWN: None}.get(spelling, spelling)
+    if units and "ϵ" in units:
+        return "strain_rate" if units.endswith("/ s") else "strain" if units.endswith("ϵ") else None
+    return None

@@ -62,8 +62,8 @@ def write_dataset(
     """
     path = output_path(output, "dataset.zarr")
     chunks = chunks or chunk_shape(header)
-    blocks = _blocks(header, chunks)
-    with building_folder(path, {**recipe, "chunks": chunks}, overwrite, _written) as draft:
+    blocks = blocks_of(header, chunks)
+    with building_folder(path, {**recipe, "chunks": chunks}, overwrite, written_variables) as draft:
         if not any(draft.done.glob("*.json")):
             _create(draft.path, header, chunks)
         write = partial(_write_block, draft.path, fill)
@@ -91,13 +91,14 @@ def chunk_shape(header: Header) -> tuple[int, int, int]:
     return 1, channels, min(header.n_samples, values // channels)
 
 
-def _blocks(header: Header, chunks: tuple[int, int, int]) -> list[Block]:
+def blocks_of(header: Header, chunks: tuple[int, int, int]) -> list[Block]:
+    """In order of time within a segment, which is the order in which a long record's files are read."""
     sizes = (header.n_segments, header.n_channels, header.n_samples)
     segments, channels, samples = (
         [slice(start, min(start + step, size)) for start in range(0, size, step)]
         for size, step in zip(sizes, chunks, strict=True)
     )
-    return [Block(s, c, t) for s in segments for c in channels for t in samples]
+    return [Block(s, c, t) for s in segments for t in samples for c in channels]
 
 
 def _create(path: Path, header: Header, chunks: tuple[int, int, int]) -> None:
@@ -105,7 +106,7 @@ def _create(path: Path, header: Header, chunks: tuple[int, int, int]) -> None:
     shape = (header.n_segments, header.n_channels, header.n_samples)
     _create_signal(group, "otdr", shape, chunks, header.dtype, {"quantity": header.quantity, "units": header.units})
     if header.has_sagnac:
-        dtype = np.result_type(header.dtype, np.float32).name
+        dtype = header.sagnac_dtype or np.result_type(header.dtype, np.float32).name
         _create_signal(group, "sagnac", shape[::2], chunks[::2], dtype, {"quantity": "phase"})
 
 
@@ -145,11 +146,15 @@ def _write_region(path: Path, region: tuple[slice, ...], values: np.ndarray) -> 
 
 def _write_columns(path: Path, header: Header, table: pd.DataFrame) -> None:
     table = table.assign(**{name: "" for name in schema.TEXT_COLUMNS if name not in table})
-    attrs = {name: getattr(header, name) for name in schema.HEADER_ATTRS}
-    attrs |= {**header.attrs, "format_version": schema.FORMAT_VERSION}
     columns = {name: ("segment", _column(table[name])) for name in table}
-    dataset = xr.Dataset(columns, attrs=json.loads(json.dumps(attrs)))
+    dataset = xr.Dataset(columns, attrs=header_attrs(header))
     dataset.to_zarr(path, mode="a", consolidated=False)
+
+
+def header_attrs(header: Header) -> dict[str, Any]:
+    """A dataset's attributes, as JSON gives them back."""
+    attrs = {name: getattr(header, name) for name in schema.HEADER_ATTRS}
+    return json.loads(json.dumps(attrs | {**header.attrs, "format_version": schema.FORMAT_VERSION}))
 
 
 def _column(values: pd.Series) -> np.ndarray:
@@ -157,7 +162,8 @@ def _column(values: pd.Series) -> np.ndarray:
     return values.to_numpy(dtype=object) if is_text else values.to_numpy()
 
 
-def _written(path: Path) -> list[Path] | None:
+def written_variables(path: Path) -> list[Path] | None:
+    """What this program wrote in the folder `path`; None if it is not a dataset that it wrote."""
     try:
         attrs = json.loads((path / "zarr.json").read_text())["attributes"]
     except (OSError, ValueError, KeyError):

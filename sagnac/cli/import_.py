@@ -1,0 +1,83 @@
+"""`sagnac import`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, echo
+
+from sagnac.cli.app import app
+from sagnac.cli.options import Output, Overwrite, Scheduler, Workers
+from sagnac.errors import SagnacError
+
+
+def _option(name: str, metavar: str, text: str) -> Any:
+    return Option(name, metavar=metavar, help=text, show_default=False)
+
+
+@app.command("import")
+def import_(
+    path: Annotated[Path, Argument(metavar="PATH", help="A file, a folder or a CSV manifest.")],
+    output: Output,
+    events: Annotated[Path | None, _option("--events", "LOG.csv", "A log of the events in the files.")] = None,
+    sample_rate: Annotated[float | None, _option("--sample-rate", "HZ", "Where the files state none.")] = None,
+    quantity: Annotated[str | None, _option("--quantity", "Q", "intensity, phase, strain_rate...")] = None,
+    units: Annotated[str | None, _option("--units", "U", "Units of the samples, such as rad.")] = None,
+    spacing: Annotated[float | None, _option("--channel-spacing", "M", "Metres between channels.")] = None,
+    variable: Annotated[str | None, _option("--variable", "NAME", "The array to read, of several.")] = None,
+    time_axis: Annotated[int | None, _option("--time-axis", "N", "0 if each row is a moment, else 1.")] = None,
+    sagnac_channel: Annotated[int | None, _option("--sagnac-channel", "N", "The Sagnac channel, from 0.")] = None,
+    segment_length: Annotated[int | None, _option("--segment-length", "N", "Cut in time, every N samples.")] = None,
+    segment_channels: Annotated[int | None, _option("--segment-channels", "N", "Cut along the fibre too.")] = None,
+    whole: Annotated[bool, Option("--whole", help="Keep each unbroken record as one segment.")] = False,
+    layout: Annotated[str | None, _option("--layout", "LEVELS", "What folders name, such as day/label.")] = None,
+    label: Annotated[str | None, _option("--label", "NAME", "One class for every file.")] = None,
+    rename: Annotated[list[str] | None, _option("--rename", "OLD=NEW", "Rename a class; repeatable.")] = None,
+    background: Annotated[str | None, _option("--background", "NAME", "The class that raises no alarm.")] = None,
+    unlogged: Annotated[str | None, _option("--unlogged", "background|skip", "Time outside the events.")] = None,
+    margin: Annotated[float | None, _option("--margin", "SECONDS", "Not background, around an event.")] = None,
+    timezone: Annotated[str | None, _option("--timezone", "ZONE", "Of logged times and days; default UTC.")] = None,
+    append: Annotated[bool, Option("--append", help="Add to the dataset what it does not hold yet.")] = False,
+    skip_bad: Annotated[bool, Option("--skip-bad", help="Import the good files, and record the bad.")] = False,
+    overwrite: Overwrite = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Turn recordings into a dataset: MAT, NPY, NPZ, HDF5 or interrogator files."""
+    import sagnac
+
+    with sagnac.cluster(workers, scheduler):
+        dataset = sagnac.import_data(
+            path,
+            output,
+            events=events,
+            append=append,
+            overwrite=overwrite,
+            sample_rate_hz=sample_rate,
+            quantity=quantity,
+            units=units,
+            channel_spacing_m=spacing,
+            variable=variable,
+            time_axis=time_axis,
+            sagnac_channel=sagnac_channel,
+            segment_length=segment_length,
+            segment_channels=segment_channels,
+            whole=whole,
+            layout=layout,
+            label=label,
+            rename=dict(map(_old_and_new, rename or ())),
+            background_class=background,
+            unlogged=unlogged,
+            margin_s=margin,
+            timezone=timezone,
+            skip_bad=skip_bad,
+        )
+    segments, channels, samples = dataset["otdr"].shape
+    echo(f"{output}: {segments:,} segments of {channels:,} channels x {samples:,} samples")
+
+
+def _old_and_new(renaming: str) -> tuple[str, str]:
+    # A class may start with an equals sign, and its new name may too.
+    at = renaming.find("=", 1)
+    if at < 0:
+        raise SagnacError(f"--rename {renaming}: write it as OLD=NEW, such as noise=background")
+    return renaming[:at], renaming[at + 1 :]

@@ -1,0 +1,95 @@
+"""Importing recordings: list the files, probe them all, plan the segments, and only then write."""
+
+import logging
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from sagnac.data.classes import find_background
+from sagnac.data.health import health_warnings
+from sagnac.data.importers import bjtu, formats
+from sagnac.data.importers.appending import Existing, append_plan
+from sagnac.data.importers.entries import Findings
+from sagnac.data.importers.listing import list_inputs
+from sagnac.data.importers.options import ImportOptions
+from sagnac.data.importers.planning import Plan, plan_segments
+from sagnac.data.importers.probing import probe_all
+from sagnac.data.importers.writing import write_plan
+from sagnac.data.schema import UNKNOWN, Header
+from sagnac.errors import SagnacError
+from sagnac.jobs import output_path, refuse_existing
+from sagnac.settings import resolve
+
+
+def import_data(
+    path: str | Path,
+    output: str | Path | None = None,
+    *,
+    events: str | Path | None = None,
+    append: bool = False,
+    overwrite: bool = False,
+    **options: Any,
+) -> xr.Dataset:
+    """Import a file, a folder or a CSV manifest as a dataset, and open it.
+
+    `events` is a CSV log of what happened in the files. `options` are the fields of `ImportOptions`: sample_rate_hz,
+    quantity, units, channel_spacing_m, variable, time_axis, sagnac_channel, segment_length, segment_channels, whole,
+    layout, label, rename, background_class, unlogged, margin_s, timezone and skip_bad.
+    """
+    settings = resolve(
+        ImportOptions, {key: value for key, value in options.items() if value is not None}, None, "import"
+    )
+    if append and (overwrite or output is None):
+        raise SagnacError("--append needs the dataset to add to as its output, and excludes --overwrite")
+    if settings.whole and settings.segment_length is not None:
+        raise SagnacError("--whole and --segment-length exclude each other; give one")
+    target = output_path(output, f"{Path(path).resolve().stem or 'dataset'}.zarr")
+    old = Existing(target) if append and target.exists() else None
+    if old is None:
+        refuse_existing(target, overwrite)
+    findings = Findings()
+    try:
+        plan = _plan(_absolute(path), None if events is None else _absolute(events), settings, findings)
+        plan = replace(plan, header=_completed(plan.header, old.header if old else None, settings, findings))
+        findings.tell()
+        dataset = write_plan(plan, target, overwrite) if old is None else append_plan(plan, old)
+    finally:
+        formats.release_memory()
+    for warning in health_warnings(dataset.attrs["health"]) if "health" in dataset.attrs else ():
+        logging.getLogger("sagnac").warning("%s", warning)
+    return dataset
+
+
+def _absolute(path: str | Path) -> Path:
+    given = Path(path).expanduser()
+    return given.absolute() if given.name not in ("", "..") else given.resolve()
+
+
+def _plan(path: Path, events: Path | None, options: ImportOptions, findings: Findings) -> Plan:
+    listing, defaults = bjtu.apply(list_inputs(path, events, options, findings), findings)
+    return plan_segments(listing, probe_all(listing.sources, options, defaults, findings), options, findings)
+
+
+def _completed(header: Header, old: Header | None, options: ImportOptions, findings: Findings) -> Header:
+    """`header` with its background class, and with the record of how it was imported."""
+    classes = list(dict.fromkeys((*(old.classes if old else ()), *header.classes)))
+    background = find_background(classes, options.background_class or (old.background_class if old else None))
+    if classes and background is None:
+        findings.assume("no class is background, so NAR and FNR do not apply (--background)")
+    if header.sample_rate_hz is None:
+        findings.assume("the rate is unknown, so frequencies are in cycles a sample (--sample-rate)")
+    if header.quantity == UNKNOWN:
+        findings.assume("the quantity is unknown (--quantity)")
+    spellings = Counter(name.casefold() for name in classes)
+    if alike := [name for name in classes if spellings[name.casefold()] > 1]:
+        findings.note(f"These classes differ only in case, and are kept apart: {', '.join(alike)} (--rename).")
+    attrs = {
+        "settings": options.model_dump(mode="json", exclude_none=True),
+        "assumptions": findings.assumptions,
+        "notes": findings.notes,
+        "skipped": dict(sorted(findings.bad.items())),
+    }
+    return replace(header, background_class=background, attrs=attrs)

@@ -1,0 +1,166 @@
+"""Choosing one size of segment, and cutting stretches to it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from sagnac.data.importers.entries import Findings, some
+from sagnac.data.importers.options import ImportOptions
+from sagnac.data.importers.stretches import Stretch
+from sagnac.data.importers.tracks import Track
+from sagnac.errors import SagnacError
+
+MAX_SEGMENTS = 10_000_000
+
+
+def name_of(stretch: Stretch, tracks: list[Track]) -> str:
+    """The row or the file to blame."""
+    track, entry = tracks[stretch.track], stretch.entry
+    return entry.row if entry.time or entry.place else track.parts[track.part_at(stretch.start)].source.name
+
+
+def join_files(stretches: list[Stretch]) -> list[Stretch]:
+    """Whole files that follow each other, and of which the same is said, as one stretch."""
+    joined: list[Stretch] = []
+    for stretch in stretches:
+        last = joined[-1] if joined else None
+        said = stretch.entry._replace(source=None, row="")
+        is_alike = last and stretch.entry.time is None and last.entry._replace(source=None, row="") == said
+        if last and is_alike and (last.track, last.stop) == (stretch.track, stretch.start):
+            joined[-1] = last._replace(stop=stretch.stop)
+        else:
+            joined.append(stretch)
+    return joined
+
+
+def choose_width(stretches: list[Stretch], tracks: list[Track], options: ImportOptions, findings: Findings) -> int:
+    """Channels in a segment. A file that cannot give that many is bad."""
+    ranges = [stretch.n_channels for stretch in stretches if stretch.entry.place]
+    counts = Counter(track.n_channels for track in tracks for _ in track.parts)
+    width = options.segment_channels or min(ranges, default=counts.most_common(1)[0][0])
+    if options.segment_channels is None and len(set(ranges)) > 1:
+        findings.assume(f"a segment has {width} channels, as the narrowest range has (--segment-channels)")
+    for track in tracks:
+        if track.n_channels < width or (track.n_channels > width and not ranges and not options.segment_channels):
+            remedy = "check --segment-channels" if options.segment_channels else "cut all with --segment-channels"
+            cause = f"it is misshapen: it has {track.n_channels:,} channels, not {width:,}; {remedy}"
+            findings.bad.update({part.source.name: cause for part in track.parts})
+    return width
+
+
+def choose_length(
+    stretches: list[Stretch], tracks: list[Track], options: ImportOptions, findings: Findings, *, uncut: bool
+) -> int:
+    """Samples in a segment. Where each stretch is to be one segment, those of another length are bad."""
+    if options.segment_length is not None:
+        return options.segment_length
+    rate_hz, lengths = tracks[0].first.sample_rate_hz, Counter(stretch.n_samples for stretch in stretches)
+    if rate_hz is not None and not uncut:
+        second = max(2, round(rate_hz))
+        is_timed = any(stretch.entry.time and stretch.entry.time.unit != "sample" for stretch in stretches)
+        if is_timed and (len(lengths) > 1 or max(lengths) == 1 or max(lengths) >= second):
+            second = min(second, max(track.n_samples for track in tracks))
+        elif max(lengths) < second:
+            second = 0
+        if second:
+            findings.assume(f"a segment is {second / rate_hz:.3g} s long, {second:,} samples (--segment-length)")
+            return second
+    usual = lengths.most_common(1)[0][0]
+    for stretch in stretches:
+        if stretch.n_samples != usual:
+            findings.bad[name_of(stretch, tracks)] = (
+                f"it is misshapen: it has {stretch.n_samples:,} samples, not {usual:,}; cut all with --segment-length"
+            )
+    return usual
+
+
+def cut(stretches: list[Stretch], tracks: list[Track], width: int, length: int, findings: Findings) -> list[Stretch]:
+    """Segments of `width` by `length`. A span or a range that is too small is widened about its middle."""
+    count = sum(max(1, s.n_samples // length) * max(1, s.n_channels // width) for s in stretches)
+    if count > MAX_SEGMENTS:
+        raise SagnacError(
+            f"that makes {count:,} segments, and the limit is {MAX_SEGMENTS:,}; "
+            "raise --segment-length or --segment-channels, or import fewer files"
+        )
+    segments, short, widened, spare_samples, spare_channels = [], [], [], 0, 0
+    for stretch in stretches:
+        track, entry = tracks[stretch.track], stretch.entry
+        starts = _starts(stretch.start, stretch.stop, length, track.n_samples, is_part=entry.time is not None)
+        channels = _starts(stretch.channel, stretch.end_channel, width, track.n_channels, is_part=bool(entry.place))
+        if not starts:
+            short.append(name_of(stretch, tracks))
+        elif stretch.n_samples < length or stretch.n_channels < width:
+            widened.append(name_of(stretch, tracks))
+        spare_samples += max(0, stretch.n_samples - len(starts) * length)
+        spare_channels = max(spare_channels, stretch.n_channels - len(channels) * width)
+        segments += tile(stretch, starts, channels, width, length)
+    if spare_samples:
+        findings.note(f"{spare_samples:,} samples in time are left over, too few at each end to fill a segment.")
+    if spare_channels:
+        findings.note(f"Up to {spare_channels:,} channels are left over, too few to fill a segment.")
+    if short:
+        findings.note(f"These are shorter than a segment of {length:,} samples, and are left out: {some(short)}.")
+    if widened:
+        findings.note(f"These are smaller than a segment, and are widened about their middle: {some(widened)}.")
+    return segments
+
+
+def _starts(start: int, stop: int, size: int, limit: int, *, is_part: bool) -> range:
+    if stop - start >= size:
+        return range(start, stop - size + 1, size)
+    if not is_part or size > limit:
+        return range(0)
+    first = min(max(0, (start + stop - size) // 2), limit - size)
+    return range(first, first + 1)
+
+
+def tile(
+    stretch: Stretch, starts: Iterable[int], channels: Iterable[int], width: int, length: int
+) -> Iterator[Stretch]:
+    for start in starts:
+        for channel in channels:
+            yield Stretch(stretch.track, start, start + length, channel, channel + width, stretch.entry)
+
+
+def drop_disputed(
+    segments: list[Stretch], stretches: list[Stretch], tracks: list[Track], findings: Findings
+) -> list[Stretch]:
+    """Without repeats, and without segments that hold part of a stretch of another class or of the other split."""
+    by_track = defaultdict(list)
+    for stretch in stretches:
+        by_track[stretch.track].append(stretch)
+    rivals = {number: _Rivals(shared) for number, shared in by_track.items() if len(shared) > 1}
+    if not rivals:
+        return segments
+    kept, disputed, repeats = {}, [], 0
+    for segment in segments:
+        if segment.track in rivals and rivals[segment.track].dispute(segment):
+            disputed.append(segment.entry.row or name_of(segment, tracks))
+        elif kept.setdefault(segment[:5], segment) is not segment:
+            repeats += 1
+    if disputed:
+        rows = some(list(dict.fromkeys(disputed)))
+        findings.note(f"{len(disputed):,} segments overlap a row of another class or split, and are left out: {rows}.")
+    if repeats:
+        findings.note(f"{repeats:,} segments are listed more than once, and are imported once.")
+    return list(kept.values())
+
+
+class _Rivals:
+    """The stretches of one track, in order of their starts."""
+
+    def __init__(self, stretches: list[Stretch]) -> None:
+        self.stretches = stretches
+        self.starts = np.array([stretch.start for stretch in stretches])
+        self.latest_stops = np.maximum.accumulate([stretch.stop for stretch in stretches])
+
+    def dispute(self, segment: Stretch) -> bool:
+        near = slice(self.latest_stops.searchsorted(segment.start, "right"), self.starts.searchsorted(segment.stop))
+        return any(
+            other.stop > segment.start
+            and other.channel < segment.end_channel
+            and segment.channel < other.end_channel
+            and (other.entry.label, other.entry.split) != (segment.entry.label, segment.entry.split)
+            for other in self.stretches[near]
+        )

@@ -1,0 +1,130 @@
+"""Interrogators' formats, through DASCore."""
+
+import struct
+import threading
+import warnings
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sagnac.data.importers.formats.record import BadFile, Record, check_loadable, positive, stored_dtype
+from sagnac.data.schema import quantity_named
+
+INSTALL = "install DASCore with pip install 'sagnac[vendor]'"
+
+# DASCore's own detection tries every reader it has, and three of them unpickle. Only these are ever called.
+_HDF5_FORMATS = (
+    "APSENSING", "DASHDF5", "DASVADER", "FEBUS", "GDR_DAS", "NEUBREXDAS", "OPTODAS", "PRODML", "SILIXA_H5", "TERRA15",
+    "UPTECH_H5",
+)  # fmt: skip
+_BINARY_FORMATS = ("TDMS", "SINTELA_BINARY", "SENTEK", "SEGY")
+_NOT_THREAD_SAFE = threading.RLock()
+
+
+def is_installed() -> bool:
+    return find_spec("dascore") is not None
+
+
+def detect(path: str, *, is_hdf5: bool) -> str | None:
+    """The format's name and version, if it is one that DASCore reads without unpickling."""
+    with _NOT_THREAD_SAFE:
+        found = (reader.get_format(path) for reader in _readers(_HDF5_FORMATS if is_hdf5 else _BINARY_FORMATS))
+        return next((" ".join(name_and_version) for name_and_version in found if name_and_version), None)
+
+
+@cache
+def _readers(names: tuple[str, ...]) -> list[Any]:
+    from dascore.io import FiberIO
+
+    return [reader for reader in FiberIO.manager.yield_fiberio() if reader.name.upper() in names]
+
+
+def probe(path: str, format: str, variable: str | None) -> Record:
+    name = format.split()[0]
+    with _NOT_THREAD_SAFE:
+        zones = _reader(format).scan(path)
+    if len(zones) > 1 and variable not in map(str, range(len(zones))):
+        raise BadFile(f"it holds {len(zones)} zones; choose one with --variable 0 to {len(zones) - 1}")
+    zone = int(variable or 0) if len(zones) > 1 else 0
+    record = _describe(path, format, zone, zones[zone])._replace(is_read_whole=name.upper() in _BINARY_FORMATS)
+    if record.is_read_whole:
+        check_loadable(Path(path).stat().st_size)
+    # Only the samples show their type, after the reader's scaling.
+    last = read(record, max(0, record.n_samples - 2), record.n_samples)
+    record = record._replace(dtype=stored_dtype(last.dtype))
+    return record._replace(ends_early=name == "TDMS" and _tdms_ends_early(record))
+
+
+def _reader(format: str) -> Any:
+    from dascore.io import FiberIO
+
+    name, version = format.split()
+    return FiberIO.manager.get_fiberio(format=name, version=version)
+
+
+def _tdms_ends_early(record: Record) -> bool:
+    """DASCore reads what there is of a short file and says nothing. One that ends on a whole sample is usable."""
+    path = Path(record.path)
+    with path.open("rb") as file:
+        promised, header = (28 + length for length in struct.unpack("<12xQQ", file.read(28)))
+    size = path.stat().st_size
+    if size < promised and (size - header) % (record.n_channels * np.dtype(record.dtype).itemsize):
+        raise EOFError("it ends in the middle of a sample")
+    return size < promised
+
+
+def _describe(path: str, format: str, zone: int, attrs: Any) -> Record:
+    dims = list(attrs.dim_tuple)
+    if len(dims) != 2 or "time" not in dims:
+        raise BadFile(f"its axes are {', '.join(dims)}, not time and distance")
+    dims.remove("time")
+    time, fibre = attrs.coords["time"], attrs.coords[dims[0]]
+    if not all(axis.step is not None and axis.step == axis.step and axis.step for axis in (time, fibre)):
+        raise BadFile("its samples are not evenly spaced; resample it with DASCore")
+    metres = _metres(fibre.units) if dims == ["distance"] else None
+    units = f"{attrs.data_units:~}".removeprefix("1.0 ").removeprefix("1 ") if attrs.data_units else None
+    gauge = positive(attrs.get("gauge_length"))
+    return Record(
+        path,
+        format,
+        str(zone),
+        attrs.dim_tuple.index("time"),
+        n_channels=round(abs((fibre.max - fibre.min) / fibre.step)) + 1,
+        n_samples=round((time.max - time.min) / time.step) + 1,
+        dtype="float64",
+        sample_rate_hz=float(np.timedelta64(1, "s") / time.step),
+        quantity=quantity_named(attrs.data_type, units),
+        units=units,
+        channel_spacing_m=positive(fibre.step * metres) if metres else None,
+        gauge_length_m=gauge * _metres(attrs.get("gauge_length_units")) if gauge else None,
+        start_m=float(fibre.min * metres) if metres and fibre.step > 0 else None,
+        start_ns=int(time.min.astype(np.int64)),
+    )
+
+
+def _metres(units: Any) -> float:
+    from dascore.units import get_quantity
+
+    return float(get_quantity(units).to("m").magnitude) if units else 1.0
+
+
+def read(record: Record, start: int, stop: int) -> np.ndarray:
+    """Samples `start` to `stop`, as (channel, time)."""
+    assert record.sample_rate_hz and record.start_ns is not None
+    step_ns = 1e9 / record.sample_rate_hz
+    # Readers round the ends of a range in their own ways, so ask for more and count from what comes back.
+    ends = [np.datetime64(record.start_ns + round(sample * step_ns), "ns") for sample in (start - 2, stop + 2)]
+    window = (ends[0] if start > 2 else None, ends[1] if stop + 2 < record.n_samples else None)
+    with _NOT_THREAD_SAFE, warnings.catch_warnings(action="ignore"):
+        patches = _reader(record.format).read(record.path, **({} if window == (None, None) else {"time": window}))
+        patch = patches[int(record.variable)]
+        first_ns = int(patch.get_coord("time").min().astype(np.int64))
+        samples = np.moveaxis(np.asarray(patch.data), patch.dims.index("time"), -1)
+    first = round((first_ns - record.start_ns) / step_ns)
+    samples = samples[:, start - first : stop - first]
+    if first > start or samples.shape != (record.n_channels, stop - start):
+        raise EOFError("it holds other samples than its header promises")
+    return samples

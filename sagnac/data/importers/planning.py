@@ -1,0 +1,149 @@
+"""From checked files to a plan: where each segment comes from, and all that the dataset will say about it."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from sagnac.data.classes import find_background
+from sagnac.data.importers import cutting, events
+from sagnac.data.importers.entries import Findings, Listing
+from sagnac.data.importers.options import ImportOptions
+from sagnac.data.importers.probing import Part
+from sagnac.data.importers.stretches import Stretch, place_entries
+from sagnac.data.importers.tracks import Track, join_tracks
+from sagnac.data.schema import UNKNOWN, Header
+from sagnac.errors import SagnacError
+
+
+@dataclass(frozen=True)
+class Plan:
+    header: Header
+    table: pd.DataFrame
+    tracks: list[Track]
+    origins: np.ndarray
+    """For each segment, its track, its first sample and its first channel."""
+
+
+def plan_segments(listing: Listing, parts: list[Part], options: ImportOptions, findings: Findings) -> Plan:
+    """Plan the dataset, or refuse with every bad file that listing, probing and planning found."""
+    tracks = join_tracks(parts, findings)
+    stretches = place_entries(listing.entries, tracks, findings) if tracks else []
+    file_is_segment = listing.file_is_segment and options.segment_length is None and not options.whole
+    if not file_is_segment:
+        stretches = cutting.join_files(stretches)
+    _refuse_if_empty(stretches, findings)
+    width = cutting.choose_width(stretches, tracks, options, findings)
+    length = cutting.choose_length(stretches, tracks, options, findings, uncut=file_is_segment or options.whole)
+    good = [s for s in stretches if _is_good(s, tracks, findings)] if findings.bad else stretches
+    _refuse_if_empty(good, findings)
+    if findings.bad and not options.skip_bad:
+        raise findings.refusal(can_skip=True)
+
+    events.join_recordings(good, tracks)
+    segments = cutting.drop_disputed(cutting.cut(good, tracks, width, length, findings), good, tracks, findings)
+    if not segments:
+        raise SagnacError(f"no segment is left. {' '.join(findings.notes)} Check the rows and --segment-length")
+    classes = list(dict.fromkeys(entry.label for entry in listing.entries if entry.label))
+    if label := _unlogged_label(listing, classes, options, findings):
+        segments = _with_unlogged(segments, stretches, tracks, label, options, findings)
+        classes.insert(0, label)
+    table = _table(segments, tracks, options.timezone)
+    classes = [name for name in dict.fromkeys(classes) if name in set(table["label"].unique())]
+    origins = np.array([(segment.track, segment.start, segment.channel) for segment in segments])
+    return Plan(_header(segments, tracks, classes), table, tracks, origins)
+
+
+def _refuse_if_empty(stretches: list[Stretch], findings: Findings) -> None:
+    if not stretches:
+        raise findings.refusal(can_skip=False)
+
+
+def _is_good(stretch: Stretch, tracks: list[Track], findings: Findings) -> bool:
+    track = tracks[stretch.track]
+    names = (cutting.name_of(stretch, tracks), track.parts[track.part_at(stretch.start)].source.name)
+    return findings.bad.keys().isdisjoint(names)
+
+
+def _unlogged_label(listing: Listing, classes: list[str], options: ImportOptions, findings: Findings) -> str | None:
+    """A log that has background rows of its own has said which time is quiet."""
+    named = options.background_class or find_background(classes, None)
+    if options.unlogged == "background" or (options.unlogged is None and listing.is_event_log and named not in classes):
+        return named or "background"
+    if options.unlogged is None and any(entry.time for entry in listing.entries):
+        findings.assume("time outside the listed spans is left out (--unlogged background would import it)")
+    return None
+
+
+def _with_unlogged(
+    segments: list[Stretch],
+    logged: list[Stretch],
+    tracks: list[Track],
+    label: str,
+    options: ImportOptions,
+    findings: Findings,
+) -> list[Stretch]:
+    rate_hz, margin = tracks[0].first.sample_rate_hz, segments[0].n_samples // 2
+    if options.margin_s is not None:
+        if rate_hz is None:
+            raise SagnacError("--margin is in seconds, and the files state no rate; give --sample-rate")
+        margin = round(options.margin_s * rate_hz)
+    quiet = events.unlogged_segments(logged, segments, tracks, label, margin)
+    quiet = [segment for segment in quiet if _is_good(segment, tracks, findings)]
+    distance = f"{margin / rate_hz:g} s" if rate_hz else f"{margin:,} samples"
+    findings.assume(
+        f"the log is complete, so time more than {distance} from every event is {label}: "
+        f"{len(quiet):,} segments (--unlogged, --margin)"
+    )
+    return sorted(segments + quiet, key=lambda segment: (segment.track, segment.start, segment.channel))
+
+
+def _table(segments: list[Stretch], tracks: list[Track], timezone: str) -> pd.DataFrame:
+    # Segments that were cut from one file share a take. Of files that are a segment each, nothing is known.
+    is_cut = max(Counter(segment.track for segment in segments).values()) > 1
+    rows = []
+    for number, start, _, channel, _, entry in segments:
+        track = tracks[number]
+        source = track.parts[track.part_at(start)].source.name
+        recording = entry.recording or track.recording or (source if is_cut else "")
+        rows.append(
+            (entry.label, recording, entry.day, entry.split, source, track.clock_at(start), _start_m(track, channel))
+        )
+    *text, clocks_ns, starts_m = zip(*rows, strict=True)
+    table = pd.DataFrame(dict(zip(("label", "recording", "day", "split", "source"), text, strict=True)), dtype=object)
+    if any(clock is not None for clock in clocks_ns):
+        table["start_time"] = np.array(clocks_ns, dtype="datetime64[ns]")
+        days = table["start_time"].dt.tz_localize("UTC").dt.tz_convert(timezone).dt.strftime("%Y-%m-%d").fillna("")
+        table["day"] = table["day"].where(table["day"] != "", days.astype(object))
+    if not np.isnan(starts_m).all():
+        table["start_m"] = starts_m
+    return table
+
+
+def _start_m(track: Track, channel: int) -> float:
+    """The distance of a φ-OTDR channel: from the file's own origin, or else from its first channel."""
+    record = track.first
+    if record.channel_spacing_m is None:
+        return record.start_m if record.start_m is not None and channel == 0 else np.nan
+    return (record.start_m or 0.0) + channel * record.channel_spacing_m
+
+
+def _header(segments: list[Stretch], tracks: list[Track], classes: list[str]) -> Header:
+    parts = [part for number in {segment.track for segment in segments} for part in tracks[number].parts]
+    record = parts[0].record
+    loop_dtypes = {part.loop.dtype for part in parts if part.loop}
+    return Header(
+        len(segments),
+        segments[0].n_channels,
+        segments[0].n_samples,
+        dtype=np.result_type(*{part.record.dtype for part in parts}).name,
+        has_sagnac=bool(loop_dtypes),
+        sagnac_dtype=np.result_type(*loop_dtypes, np.float32).name if loop_dtypes else None,
+        quantity=record.quantity or UNKNOWN,
+        units=record.units or UNKNOWN,
+        sample_rate_hz=record.sample_rate_hz,
+        channel_spacing_m=record.channel_spacing_m,
+        gauge_length_m=record.gauge_length_m,
+        classes=tuple(classes),
+    )
