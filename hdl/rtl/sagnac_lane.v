@@ -44,25 +44,30 @@ module sagnac_lane #(
     if (rst) valid <= 0;
   end
 
+  wire [2*SAMPLE_WIDTH-1:0] product;
+  sagnac_product #(.WIDTH(SAMPLE_WIDTH)) multiplier (
+      .clk(clk), .a(prompt), .b(delayed), .product(product)
+  );
+
+  // The pass and its marks follow the product: a sum is fetched one cycle before that arrives.
   reg [DOT_BITS-1:0] sums[0:PASSES-1];
   reg [DOT_BITS-1:0] partial;
-  reg [2*SAMPLE_WIDTH-1:0] product;
-  reg [$clog2(PASSES)-1:0] adding_pass;
-  reg adding, emitting;
+  reg [$clog2(PASSES)-1:0] waiting_pass, fetching_pass, adding_pass;
+  reg [2:0] adding, emitting;
+  reg [1:0] clearing;
 
   wire [DOT_BITS-1:0] sum =
       partial + {{(DOT_BITS - 2 * SAMPLE_WIDTH) {product[2*SAMPLE_WIDTH-1]}}, product};
 
   always @(posedge clk) begin
-    product     <= $signed(prompt) * $signed(delayed);
-    partial     <= first ? 0 : sums[pass];
-    adding_pass <= pass;
-    adding      <= valid;
-    emitting    <= !rst && valid && last;
+    {adding_pass, fetching_pass, waiting_pass} <= {fetching_pass, waiting_pass, pass};
+    clearing <= {clearing[0], first};
+    adding   <= {adding[1:0], valid};
+    {emitted, emitting} <= rst ? 0 : {emitting, valid && last};
 
-    if (adding) sums[adding_pass] <= sum;
-    total   <= emitting ? sum : 0;
-    emitted <= !rst && emitting;
+    partial <= clearing[1] ? 0 : sums[fetching_pass];
+    if (adding[2]) sums[adding_pass] <= sum;
+    total <= emitting[2] ? sum : 0;
   end
 endmodule
 

@@ -24,18 +24,22 @@ module sagnac_moments #(
   localparam integer INDEX_BITS = $clog2(WINDOW);
   localparam integer LAST_INDEX = WINDOW - 1;
 
-  reg [SAMPLE_WIDTH-1:0] factor, term;
-  reg [2*SAMPLE_WIDTH-1:0] square;
+  wire [2*SAMPLE_WIDTH-1:0] square;
+  sagnac_product #(.WIDTH(SAMPLE_WIDTH)) squarer (
+      .clk(clk), .a(sample), .b(sample), .product(square)
+  );
+
+  reg [2*SAMPLE_WIDTH-1:0] waiting;  // the sample keeps pace with its square
+  reg [SAMPLE_WIDTH-1:0] term;
   reg [SUM_BITS-1:0] running_sum;
   reg [DOT_BITS-1:0] running_squares;
   reg [INDEX_BITS-1:0] index;
-  reg squaring, adding, added, closing, bank;
+  reg [1:0] squaring;
+  reg adding, added, closing, bank;
 
   always @(posedge clk) begin
-    factor  <= sample;
-    term    <= factor;
-    square  <= $signed(factor) * $signed(factor);
-    {squaring, adding, added} <= {strobe, squaring, adding};
+    {term, waiting} <= {waiting, sample};
+    {added, adding, squaring} <= {adding, squaring, strobe};
     closing <= adding && index == LAST_INDEX[INDEX_BITS-1:0];
 
     if (adding) begin

@@ -59,7 +59,7 @@ module sagnac_normaliser #(
     if (rooted) dividing_negative <= negative;
   end
 
-  sagnac_multiply #(.WIDTH(SPREAD_BITS)) multiply (
+  sagnac_serial_multiply #(.WIDTH(SPREAD_BITS)) multiply (
       .clk(clk), .rst(rst), .start(all_centred), .a(x_spread), .b(y_spread),
       .done(multiplied), .product(spreads)
   );

@@ -29,7 +29,7 @@ module sagnac_verdict #(
   wire scaled;
   wire [23:0] rival_limit;
   wire [21:0] unused_fraction;
-  sagnac_multiply #(.WIDTH(23)) scale (
+  sagnac_serial_multiply #(.WIDTH(23)) scale (
       .clk(clk), .rst(rst), .start(start), .a(peak[22:0]), .b(max_rival),
       .done(scaled), .product({rival_limit, unused_fraction})
   );

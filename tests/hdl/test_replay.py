@@ -30,4 +30,4 @@ def test_no_windows_give_no_results():
 
 
 def test_a_pair_goes_in_every_13_cycles_with_no_gap_between_windows():
-    assert measure_timing(CORE) == (13, 15_476)
+    assert measure_timing(CORE) == (13, 15_478)

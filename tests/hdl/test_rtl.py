@@ -39,7 +39,12 @@ FAULTS = {
         "pauses_change_nothing/sources=never/sink=long",
     ),
     # The sums start from zero at power-up, so that only the carry-over between windows can give this one away.
-    "missing clear": ("lane", "first ? 0 : sums[pass]", "sums[pass] === {DOT_BITS{1'bx}} ? 0 : sums[pass]", "ties"),
+    "missing clear": (
+        "lane",
+        "clearing[1] ? 0 : sums[fetching_pass]",
+        "^sums[fetching_pass] === 1'bx ? 0 : sums[fetching_pass]",
+        "ties",
+    ),
 }
 
 

@@ -2,7 +2,7 @@
 `timescale 1ns / 1ps
 `default_nettype none
 
-module sagnac_multiply #(
+module sagnac_serial_multiply #(
     parameter integer WIDTH = 58
 ) (
     input  wire               clk,
