@@ -22,7 +22,7 @@ def add_alarms(page: Page, record: Record, results: pd.DataFrame, predictions: p
         return
     page.paragraph(
         "Everywhere else a route names its likeliest class. Here it raises an alarm when its probability of any threat "
-        "exceeds a threshold, which is swept over the test data to show the trade-off. For use, sagnac predict --nar "
+        "exceeds a threshold, which is swept over the test data to show the trade-off. In use, “sagnac predict --nar” "
         "fixes a threshold on validation data instead."
     )
     curves = alarm_curves(predictions, record["classes"], record["background_class"])
@@ -36,10 +36,15 @@ def add_alarms(page: Page, record: Record, results: pd.DataFrame, predictions: p
     folds = " The folds' models share each threshold." * (record["audit"]["folds"] > 1)
     caption = f"{origin(record)}: the lowest FNR within each NAR.{seeds_note(record)}{folds}"
     page.figure("alarms", panel_figure(panels, height_in=3.2), caption)
+    _add_shares(page, record, results[["route", "nar", "false_alarm_share"]])
+
+
+def _add_shares(page: Page, record: Record, results: pd.DataFrame) -> None:
     columns = [text("route", "Route"), percent("nar"), percent("false_alarm_share", "False-alarm share (%)")]
     caption = (
-        "Two measures of false alarms, with the likeliest class as the decision. NAR divides them by the background "
-        "segments. The false-alarm share (false_alarm_share) divides them by all alarms; Cao et al. call that NAR."
+        f"{origin(record)}: two measures of false alarms, with the likeliest class as the decision. NAR divides them "
+        "by the background segments. The false-alarm share (false_alarm_share) divides them by all alarms, and is "
+        "what Cao et al. call NAR."
     )
     page.table("false_alarms", results, columns, caption)
 

@@ -47,8 +47,8 @@ def add_calibration(page: Page, record: Record, results: pd.DataFrame, predictio
         percent("calibration_error", "Calibration error (points)"),
     ]
     caption = (
-        "The calibration error is the mean gap between confidence and accuracy over the bins. Chance alone makes it a "
-        "few points on a small test set."
+        f"{origin(record)}: the calibration error is the mean gap between confidence and accuracy over ten bins of "
+        "confidence. Chance alone makes it several points on a small test set."
     )
     table = results[["route", "accuracy", "calibration_error"]].assign(mean_confidence=confidence)
     page.table("calibration", table, columns, caption)

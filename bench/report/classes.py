@@ -61,7 +61,13 @@ def _add_scores(page: Page, record: Record, predictions: pd.DataFrame) -> None:
         number("units", f"Test {plural(record['audit']['unit'])}"),
         *(percent(key, heading) for key, heading in _SCORES.items()),
     ]
-    page.table("class_scores", table, columns, "Class-wise scores, with the interval of recall.", folded=True)
+    page.table(
+        "class_scores",
+        table,
+        columns,
+        f"{origin(record)}: class-wise scores, with the interval of recall.",
+        folded=True,
+    )
 
 
 def confusions(predictions: pd.DataFrame, classes: list[str]) -> dict[str, np.ndarray]:

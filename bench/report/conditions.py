@@ -33,7 +33,8 @@ def add_conditions(page: Page, record: Record, predictions: pd.DataFrame, datase
         page.paragraph(
             "Only the simulator knows a segment's scenario, SNR and fade depth; no route saw them. SNR is the event's "
             "power on its strongest channel over the unfaded noise, and fade depth the polarization loss at the event. "
-            "The conditions hold different mixes of classes, so compare routes within a condition first."
+            "In the presets, scenario A is a fence, B sandy soil and C the environment. Conditions hold different "
+            "mixes of classes, so compare routes within a condition first."
         )
     if constant:
         page.paragraph(f"The test data does not vary in {listed(constant, 'or')}.")

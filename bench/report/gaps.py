@@ -5,10 +5,12 @@ from typing import Any
 import pandas as pd
 
 from sagnac.bench.report.columns import METRIC_NAMES, NEED_BACKGROUND, number, percent, percent_text, text
+from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
 from sagnac.bench.report.words import Record, counted, listed
 
 _TIE = 1e-12
+_OPPOSITE = {"nar": "fnr", "fnr": "nar"}  # a route that never raises an alarm has a perfect NAR
 _GAP = percent("difference", "Route minus versus (points)", spec="+.1f")
 _BOUNDS = {"low": "difference_low", "high": "difference_high"}
 
@@ -32,17 +34,21 @@ def add_gaps(page: Page, record: Record, results: pd.DataFrame, differences: pd.
         text("route", "Route"),
         percent("accuracy"),
         percent("gap", "From the first (points)", spec="+.1f"),
+        text("verdict", "That gap is"),
         text("beats", "Has a real lead over"),
     ]
-    page.table("ranking", ranking(results, differences), columns, "Routes in order of test accuracy.")
-    luck = " With one seed, a gap between networks may still be the luck of training." * (len(record["seeds"]) == 1)
+    page.table(
+        "ranking", ranking(results, differences), columns, f"{origin(record)}: routes in order of test accuracy."
+    )
+    by_luck = len(record["seeds"]) == 1 and any(route["seeded"] for route in record["routes"].values())
+    luck = " With one seed, even a real gap may be the luck of training." * by_luck
     page.paragraph(
         f"Each pair is compared on the same draws of the {counted(audit['test_groups'], audit['unit'])} tested. A gap "
         "is real if its interval excludes zero and p < 0.05 after Holm's correction for "
         f"{counted(len(results) * (len(results) - 1) // 2, 'pair')}; the intervals themselves are not corrected. "
         f"An unproven gap may exist, but this test data does not show it.{luck}"
     )
-    _add_pairs(page, differences)
+    _add_pairs(page, record, differences)
 
 
 def both_ways(differences: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -55,7 +61,9 @@ def both_ways(differences: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 
 def verdict(gap: Any) -> str:
-    return "real" if gap["real"] else "unproven"
+    if gap["real"]:
+        return "a real gain" if gap["difference"] > 0 else "a real loss"
+    return "unproven after correction" if gap["low"] * gap["high"] > 0 else "unproven"
 
 
 def leader_sentence(results: pd.DataFrame, differences: pd.DataFrame, metric: str) -> str:
@@ -72,6 +80,8 @@ def leader_sentence(results: pd.DataFrame, differences: pd.DataFrame, metric: st
         opening, lead = f"{listed(leaders)} tie for best, at {best[metric]:.1%}.", "Their lead"
     else:
         opening, lead = f"{leaders[0]} scores best, at {percent_text(best, metric)}.", "Its lead"
+    if metric in _OPPOSITE and len(leaders) == 1 and pd.notna(best[other := _OPPOSITE[metric]]):
+        opening = f"{opening[:-1]}, with {best[other]:.1%} {METRIC_NAMES[other]}."
     if not real or not unproven:
         return f"{opening} {lead} is {'real' if real else 'unproven'} over {_all_of(others)}."
     if len(real) < len(unproven):
@@ -92,7 +102,8 @@ def ranking(results: pd.DataFrame, differences: pd.DataFrame) -> pd.DataFrame:
         _beaten(names[place + 1 :], [gaps.loc[(name, other), "real"] for other in names[place + 1 :]])
         for place, name in enumerate(names)
     ]
-    return ordered.assign(gap=behind["difference"], gap_low=behind["low"], gap_high=behind["high"], beats=beats)
+    gap = {"gap": behind["difference"], "gap_low": behind["low"], "gap_high": behind["high"]}
+    return ordered.assign(**gap, verdict=behind[1:].apply(verdict, axis=1), beats=beats)
 
 
 def _beaten(below: list[str], real: list[bool]) -> str:
@@ -115,14 +126,13 @@ def fusion_sentences(record: Record, differences: pd.DataFrame) -> list[str]:
     sentences = []
     for rival, sees in rivals.items():
         if ("fusion-cnn", rival) in gaps.index:
-            gap = gaps.loc["fusion-cnn", rival].rename(_BOUNDS)
-            sentences.append(
-                f"fusion-cnn minus {rival} ({sees}) is {_GAP.cell(gap)} points of accuracy: {verdict(gap)}."
-            )
+            gap = gaps.loc["fusion-cnn", rival]
+            points = _GAP.cell(gap.rename(_BOUNDS))
+            sentences.append(f"fusion-cnn minus {rival} ({sees}) is {points} points of accuracy: {verdict(gap)}.")
     return sentences
 
 
-def _add_pairs(page: Page, differences: pd.DataFrame) -> None:
+def _add_pairs(page: Page, record: Record, differences: pd.DataFrame) -> None:
     table = differences.rename(columns=_BOUNDS)
     columns = [
         text("metric", "Score"),
@@ -133,4 +143,4 @@ def _add_pairs(page: Page, differences: pd.DataFrame) -> None:
         text("real", "Real"),
     ]
     table = table.assign(metric=table["metric"].map(METRIC_NAMES))
-    page.table("pairs", table, columns, "Every paired difference.", folded=True)
+    page.table("pairs", table, columns, f"{origin(record)}: every paired difference.", folded=True)

@@ -4,32 +4,33 @@ import pandas as pd
 
 from sagnac.bench.metrics import METRICS
 from sagnac.bench.report import paper
-from sagnac.bench.report.columns import METRIC_NAMES, duration, metric_columns, number, percent, text
+from sagnac.bench.report.columns import METRIC_NAMES, NEED_BACKGROUND, duration, metric_columns, number, percent, text
 from sagnac.bench.report.gaps import both_ways, fusion_sentences, verdict
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
 from sagnac.bench.report.routes import cao_routes
-from sagnac.bench.report.words import Record, listed, seeds_note
+from sagnac.bench.report.words import Record, counted, listed, seeds_note
+from sagnac.bench.statistics import LEVEL
 from sagnac.figures.forest import Estimates, forest_figure
 
 OURS = "This run"
+FEW_UNITS = 5
 
 
-def add_results(page: Page, record: Record, results: pd.DataFrame) -> None:
+def add_results(page: Page, record: Record, results: pd.DataFrame, predictions: pd.DataFrame) -> None:
     page.section("Results")
+    page.paragraph(f"“The paper” is “{paper.TITLE}”. {paper.CAUTION}")
     table = results.merge(paper.table_2(), on="route", how="left")
-    published = bool(table["paper_name"].notna().any())
     columns = [
         text("route", "Route"),
         *metric_columns(OURS),
-        duration("latency_ms", "Latency, total (ms)", OURS),
-        duration("model_latency_ms", "Latency, model (ms)", OURS),
+        duration("latency_ms", "Total latency (ms)", OURS),
+        duration("model_latency_ms", "Model latency (ms)", OURS),
     ]
-    caption = f"{origin(record)}: test scores with their intervals, as in the paper's Table 2.{seeds_note(record)}"
-    if published:
+    if table["paper_name"].notna().any():
         columns += [*paper.paper_columns(), number("paper_latency_ms", "Latency (ms)", ".4f", paper.MARK)]
-    page.table("results", table, columns, f"{caption} {paper.CAUTION}" if published else caption)
-    if remarks := _remarks(record, results):
+    page.table("results", table, columns, f"{origin(record)}: scores as in the paper's Table 2. {_basis(record)}")
+    if remarks := [*_remarks(record, results), *_thin_alarms(record, predictions)]:
         page.bullets(remarks)
     panels = [_estimates(table, metric) for metric in METRICS if table[metric].notna().any()]
     page.figure(
@@ -37,6 +38,26 @@ def add_results(page: Page, record: Record, results: pd.DataFrame) -> None:
         forest_figure(table["route"].tolist(), panels, OURS, paper.MARK),
         f"{origin(record)}: the trade-off between the scores, as in the paper's Fig. 7.",
     )
+
+
+def _basis(record: Record) -> str:
+    """What a table must still say once it is copied out of the report."""
+    audit = record["audit"]
+    tested = counted(audit["segments"]["test"], "test segment")
+    units = "" if audit["unit"] == "segment" else f" from {counted(audit['test_groups'], audit['unit'])}"
+    leaked = audit["test_segments_in_shared_recordings"]
+    leak = f" {leaked:,} of them share a recording with the training data." if leaked else ""
+    return f"{LEVEL:.0%} intervals, on {tested}{units}.{leak}{seeds_note(record)}"
+
+
+def _thin_alarms(record: Record, predictions: pd.DataFrame) -> list[str]:
+    quiet = predictions["label"] == record["background_class"]
+    units = {"NAR": predictions["group"][quiet].nunique(), "FNR": predictions["group"][~quiet].nunique()}
+    return [
+        f"{name} rests on only {counted(count, record['audit']['unit'])}, too few for its interval to be trusted."
+        for name, count in units.items()
+        if record["background_class"] is not None and 0 < count < FEW_UNITS
+    ]
 
 
 def _remarks(record: Record, results: pd.DataFrame) -> list[str]:
@@ -54,7 +75,7 @@ def _remarks(record: Record, results: pd.DataFrame) -> list[str]:
 
 
 def _estimates(table: pd.DataFrame, metric: str) -> Estimates:
-    better = "lower" if metric in ("nar", "fnr") else "higher"
+    better = "lower" if metric in NEED_BACKGROUND else "higher"
     keys = (metric, f"{metric}_low", f"{metric}_high", f"paper_{metric}")
     return Estimates(f"{METRIC_NAMES[metric]} (%), {better} is better", *(100 * table[key].to_numpy() for key in keys))
 
@@ -71,8 +92,8 @@ def add_families(page: Page, record: Record, results: pd.DataFrame, differences:
         page.paragraph("The paper finds that two branches beat one. In this run:")
         page.bullets(sentences)
     page.paragraph(
-        "The paper finds that the grouping of channels matters. A benchmark uses one grouping; "
-        "sagnac grouping ranks them all and sets its scores beside these."
+        "The paper finds that the grouping of channels into branches matters. A benchmark does not test that: "
+        "the command “sagnac grouping” does, and sets its scores beside these."
     )
     paper.add_table_4(page)
 
@@ -95,5 +116,5 @@ def _add_table_3(page: Page, record: Record, table: pd.DataFrame, differences: p
         )
         step = percent("step", "Accuracy over row above (points)", OURS, spec="+.1f")
         columns += [step, text("step_verdict", "That gap is", OURS)]
-    caption = f"{origin(record)}: one route from each family, as in the paper's Table 3.{seeds_note(record)}"
+    caption = f"{origin(record)}: one route from each family, as in the paper's Table 3. {_basis(record)}"
     page.table("families", table, [*columns, *paper.paper_columns()], caption)

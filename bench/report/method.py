@@ -37,8 +37,8 @@ def _intervals(record: Record) -> str:
     return (
         f"Square brackets and bars are {statistics.LEVEL:.0%} intervals from {statistics.DRAWS:,} bootstrap draws of "
         f"the {counted(audit['test_groups'], audit['unit'])} tested{seeds}. They are widened by Student's t, and a "
-        "score's is never narrower than Wilson's interval for independent segments. A score that rests on a single "
-        f"{audit['unit']} has none."
+        "score's is never narrower than Wilson's interval for independent segments. Test data of a single "
+        f"{audit['unit']} gives none."
     )
 
 
@@ -56,7 +56,7 @@ def benchmark_facts(record: Record) -> dict[str, str]:
             "The median time for one segment after warm-up, on the machine that trained the route. Total runs from raw "
             "samples to the decision. Model leaves out conditioning and features."
         ),
-        "To repeat it": "Run sagnac bench on the same data with --config settings.toml, from this folder.",
+        "To repeat it": "Run “sagnac bench” on the same data with “--config settings.toml” from this folder.",
     }
     if settings["imbalance"] != "plain":
         facts["Choices"] += f" Class imbalance is met by {settings['imbalance']}."

@@ -66,8 +66,9 @@ def assumptions(settings: Any) -> str:
         found.append(f"events held in a fade of {fading['depth_db']:g} dB")
     if loop["enabled"]:
         found.append(f"loop phase noise of {1e6 * loop['noise_rad_rthz']:g} µrad/√Hz")
-        found.append(f"loop coupling at {loop['coupling_db']:g} dB from its best case")
-    return f"Assumed: {'; '.join(found)}."
+        change = f" changed by {loop['coupling_db']:g} dB" if loop["coupling_db"] else ""
+        found.append(f"the loop's best-case coupling to events{change}")
+    return f"Assumed: {listed(found)}."
 
 
 def _classes(record: Record) -> str:

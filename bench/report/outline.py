@@ -26,7 +26,7 @@ def write_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
     page = Page(run.path, f"Benchmark on {listed(datasets)}", f"{origin(record)}. {sizes}.")
     add_audit(page, record["audit"])
     add_data(page, record, datasets)
-    add_results(page, record, results)
+    add_results(page, record, results, predictions)
     add_gaps(page, record, results, differences)
     add_families(page, record, results, differences)
     add_classes(page, record, predictions)

@@ -11,7 +11,7 @@ TITLE = (
     "Evaluation Framework"
 )
 MARK = "Published, on other data"
-CAUTION = "The published figures come from the paper's own recordings and split, so they are context and not a target."
+CAUTION = "The paper's figures come from its own recordings and split, so they are context and not a target."
 
 _TABLE_2 = (  # our route, the paper's name, accuracy, macro-F1, NAR and FNR in percent, latency in ms
     ("stft-svm", "STFT + SVM", 41.25, 38.39, 36.25, 22.00, 0.0122),
@@ -51,7 +51,7 @@ def paper_columns() -> list[Column]:
 def add_table_4(page: Page) -> None:
     """The paper's groupings with its figures alone."""
     channels = [text("branch_a", "Branch A"), text("branch_b", "Branch B")]
-    columns = [*channels, number("paper_rank", "Rank", group=MARK), *paper_columns()]
+    columns = [number("paper_rank", "Rank"), *channels, *paper_columns()]
     page.table("paper_table_4", table_4(), columns, "The paper's Table 4: five ways to halve its 12 channels.")
 
 

@@ -18,7 +18,7 @@ _DESCRIPTIONS = {
 
 
 def describe_route(name: str) -> str:
-    return _DESCRIPTIONS.get(name, "Built in") if name in BUILT_IN else "The user's own"
+    return _DESCRIPTIONS.get(name, "The user's own")
 
 
 def cao_routes(record: Record) -> list[str]:

@@ -1,7 +1,8 @@
 """A formatted table, and its LaTeX."""
 
 import re
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -9,6 +10,9 @@ import pandas as pd
 
 from sagnac.bench.report.columns import Cell, Column
 
+_ROWS_A_PAGE = 20
+_HEADING_LETTERS = 11
+_SHRINK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _LATEX = str.maketrans(
     {letter: f"\\{letter}" for letter in "&%$#_{}"}
     # A row that starts with one of these would be read as an option of the line break before it.
@@ -51,23 +55,19 @@ class Table:
         return spans if any(group for group, _ in spans) else []
 
     def latex(self) -> str:
+        """A float that shrinks to the line's width or, with many rows, a table that runs over pages."""
         alignment = "".join("r" if column.numeric else "l" for column in self.columns)
-        lines = [
-            r"% Needs \usepackage{booktabs}. Letters beyond Latin need XeLaTeX or LuaLaTeX, and a font that has them.",
-            r"\begin{table}",
-            r"\centering\small",
-            rf"\caption{{{escape_latex(self.caption)}}}",
-            rf"\begin{{tabular}}{{{alignment}}}",
-            r"\toprule",
-            *self._latex_groups(),
-            _latex_row([escape_latex(column.heading) for column in self.columns]),
-            r"\midrule",
-            *(_latex_row([_latex_cell(cell) for cell in row]) for row in self.rows),
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
-        return "\n".join(lines) + "\n"
+        caption, long = rf"\caption{{{escape_latex(self.caption)}}}", len(self.rows) > _ROWS_A_PAGE
+        head = [r"\toprule", *self._latex_groups(), _latex_row(map(_latex_heading, self.columns)), r"\midrule"]
+        body = [*(_latex_row(_latex_cell(cell) for cell in row) for row in self.rows), r"\bottomrule"]
+        if long:
+            opening = [r"{\scriptsize", rf"\begin{{longtable}}{{{alignment}}}", _latex_row([caption])]
+            lines = [*opening, *head, r"\endfirsthead", *head, r"\endhead", *body, r"\end{longtable}}"]
+        else:
+            opening = [r"\begin{table}", r"\centering\small", caption, _SHRINK, rf"\begin{{tabular}}{{{alignment}}}"]
+            lines = [*opening, *head, *body, r"\end{tabular}}", r"\end{table}"]
+        needs = f"% Needs the packages booktabs and {'longtable' if long else 'graphicx'}."
+        return "\n".join([f"{needs} Names in other scripts need XeLaTeX and a font that has them.", *lines, ""])
 
     def _latex_groups(self) -> list[str]:
         cells, rules, first = [], [], 1
@@ -85,10 +85,20 @@ def escape_latex(text: str) -> str:
     return "{}".join(piece.translate(_LATEX) for piece in pieces)
 
 
+def _latex_heading(column: Column) -> str:
+    lines = textwrap.wrap(column.heading, _HEADING_LETTERS, break_long_words=False, break_on_hyphens=False)
+    return _stacked([escape_latex(line) for line in lines], "b", "r" if column.numeric else "l")
+
+
 def _latex_cell(cell: Cell) -> str:
-    interval = rf" {{\scriptsize {escape_latex(cell.interval)}}}" if cell.interval else ""
-    return escape_latex(cell.text) + interval
+    interval = [rf"\scriptsize {escape_latex(cell.interval)}"] if cell.interval else []
+    return _stacked([escape_latex(cell.text), *interval], "t", "r")
 
 
-def _latex_row(cells: Sequence[str]) -> str:
+def _stacked(lines: Sequence[str], anchor: str, side: str) -> str:
+    joined = r"\\".join(lines)
+    return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}{joined}\end{{tabular}}" if len(lines) > 1 else joined
+
+
+def _latex_row(cells: Iterable[str]) -> str:
     return " & ".join(cells) + r" \\"

@@ -56,10 +56,8 @@ def grid_figure(
     width_in, height_in = layout.cell_in * len(columns), layout.row_in * len(rows)
     pitch_in = (width_in + _GAP_IN, _TITLE_IN + height_in + layout.below_in)
     left_in = layout.left_in + _LABEL_IN * bool(row_label)
-    size_in = (
-        left_in + layout.across * pitch_in[0] + _GAP_IN,
-        math.ceil(len(grids) / layout.across) * pitch_in[1] + _LABEL_IN * bool(column_label),
-    )
+    tall_in = math.ceil(len(grids) / layout.across) * pitch_in[1] + _LABEL_IN * bool(column_label)
+    size_in = (left_in + layout.across * pitch_in[0] + _GAP_IN, max(tall_in, _width_in([row_label], 9)))
     figure, axes = new_figure(size_in=size_in)
     figure.set_layout_engine(None)
     axes.set_position((0, 0, 1, 1))
@@ -88,7 +86,7 @@ def _lay_out(n_grids: int, rows: Sequence[str], columns: Sequence[str]) -> _Layo
     cell_in = min(max(_CELL_IN, 1.6 / len(columns)), (room_in / across - _GAP_IN) / len(columns))
     font_pt = min(8, 62 * cell_in)
     below_in = _width_in(columns, font_pt) * math.sin(_SLANT) + 0.15 if cell_in >= _NAMED_CELL_IN else 0.1
-    return _Layout(cell_in, min(cell_in, _NUMBERED_CELL_IN), font_pt, left_in, below_in, across)
+    return _Layout(cell_in, min(cell_in, max(_NUMBERED_CELL_IN, 0.9 / len(rows))), font_pt, left_in, below_in, across)
 
 
 def _width_in(names: Sequence[str], font_pt: float) -> float:

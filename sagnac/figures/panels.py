@@ -118,6 +118,10 @@ def _draw(axes: Axes, panel: Panel, looks: Mapping[str, dict[str, Any]], lines: 
     axes.set_axisbelow(True)
     if names:
         _name_ticks(axes, names, width_in)
+        if len(panel.series) > 2 and not lines:
+            axes.vlines(
+                np.arange(1, len(names)) - 0.5, 0, 1, "0.8", linewidth=0.8, transform=axes.get_xaxis_transform()
+            )
     elif panel.log_x:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))

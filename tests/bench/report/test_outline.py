@@ -1,0 +1,139 @@
+"""Whole reports, from the benchmark's own tables."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
+
+from sagnac.bench.benchmark import benchmark
+from sagnac.tables import read_csv
+from tests.bench.report.reading import AWKWARD, Reading, nearest
+from tests.synthetic import QUICK, tones
+
+SETTINGS = {
+    "receiver": {"kind": "coherent", "phase_noise_rad_rthz": 2e-3},
+    "fading": {"severity": 0.25, "depth_db": None},
+    "loop": {"enabled": True, "noise_rad_rthz": 7e-6, "coupling_db": 0.0},
+}
+
+
+def simulated(dataset):
+    take = np.arange(dataset.sizes["segment"]) // 4
+    truth = {
+        "scenario": np.array(["A", "B"], object)[take % 2],
+        "snr_db": take % 4 * 10.0 - 15,
+        "fade_db": take % 3 * 4.0,
+    }
+    columns = {name: ("segment", values) for name, values in truth.items()}
+    return dataset.assign(columns).assign_attrs(simulated=True, settings=SETTINGS)
+
+
+def table(run, name):
+    return read_csv(run.path / "tables" / f"{name}.csv")
+
+
+@pytest.fixture(scope="module")
+def data():
+    return simulated(tones(("background", *AWKWARD), recordings=6))
+
+
+@pytest.fixture(scope="module")
+def run(data):
+    routes = {"stft-svm": "stft-svm", "<b>x</b>": nearest(4, epochs=3), "001": nearest(40), "NA": nearest(epochs=2)}
+    return benchmark(data, routes=routes, seeds=2, folds=2, settings=QUICK)
+
+
+@pytest.fixture(scope="module")
+def page(run):
+    return Reading(run.report)
+
+
+def test_audit_comes_first_and_simulation_is_declared_with_its_noise(page):
+    assert page.text.index("Shared recordings None of 42") < page.text.index("Assumed:") < page.text.index("Table 2")
+    assert "Simulated data. 4 routes, 7 classes." in page.text
+    assert "phase noise of 2 mrad/√Hz, fading severity 0.25, loop phase noise of 7 µrad/√Hz" in page.text
+    assert "Branch A is channels 0, 1 and branch B is channels 2, 3" in page.text
+
+
+def test_page_needs_no_other_file_and_its_figures_are_files_too(run, page):
+    assert all(link.startswith(("data:image/", "#")) for link in page.links)
+    assert set(run.figures) == {
+        "trade_offs",
+        "class_scores",
+        "confusions",
+        "conditions",
+        "alarms",
+        "calibration",
+        "training",
+    }
+    assert page.tags.count("img") == len(run.figures)
+
+
+def test_results_are_the_runs_with_the_papers_beside_its_routes_only(run, page):
+    groups, _, *rows = page.tables[0]
+    assert groups == ["", "This run", "Published, on other data"]
+    for cells, row in zip(rows, run.results.itertuples(), strict=True):
+        assert cells[0] == row.route
+        assert cells[1] == f"{100 * row.accuracy:.1f} [{100 * row.accuracy_low:.1f}, {100 * row.accuracy_high:.1f}]"
+    assert rows[0][-5:] == ["41.25", "38.39", "36.25", "22.00", "0.0122"]
+    assert rows[1][-5:] == ["–"] * 5
+
+
+def test_awkward_names_stay_text_in_the_page_and_the_csv_files(run, page):
+    assert "b" not in page.tags
+    assert set(AWKWARD) <= {cell for found in page.tables for row in found for cell in row}
+    assert set(table(run, "class_scores")["class"]) == {"background", *AWKWARD}
+    assert ",=1+1" not in (run.path / "tables" / "confusions.csv").read_text(encoding="utf-8")
+
+
+def test_class_scores_and_confusions_are_scikit_learns_averaged_over_seeds(run):
+    classes = run.record["classes"]
+    seeds = [rows for _, rows in run.predictions.query("route == '001'").groupby("seed")]
+    pairs = [(rows["label"], rows["predicted"]) for rows in seeds]
+    expected = np.mean([precision_recall_fscore_support(*pair, labels=classes) for pair in pairs], 0)
+    found = table(run, "class_scores").query("route == '001'")[["precision", "recall", "f1", "segments"]]
+    np.testing.assert_allclose(found.T, expected)
+    counts = table(run, "confusions").query("route == '001'")["segments"]
+    np.testing.assert_allclose(counts, np.mean([confusion_matrix(*pair, labels=classes) for pair in pairs], 0).ravel())
+
+
+def test_scores_by_condition_follow_each_segments_truth(run, data):
+    rows = run.predictions.query("route == '001'")
+    right, truth = rows["label"] == rows["predicted"], data.isel(segment=rows["segment"].to_numpy())
+    for name, column, kept in (
+        ("by_scenario", "scenario", slice(None)),
+        ("by_fade", "fade_db", slice(None)),
+        ("by_snr", "snr_db", rows["label"] != "background"),
+    ):
+        expected = right[kept].groupby(pd.Series(truth[column].values, rows.index)[kept]).agg(["mean", "size"])
+        found = table(run, name).query("route == '001'")
+        np.testing.assert_allclose(found[["accuracy", "segments"]], expected / [1, 2])
+    assert list(found["condition"]) == ["under −10 dB", "−10 to 0 dB", "0 to 10 dB", "10 dB or more"]
+
+
+def test_only_the_route_that_was_still_improving_is_flagged(page):
+    assert "perhaps underrated: <b>x</b>." in page.text
+    assert page.text.count("was still improving") == 1
+
+
+def test_one_route_without_background_on_a_leaky_split_says_so():
+    run = benchmark(tones(("dig", "knock")), routes={"mine": nearest()}, split="segment")
+    page = Reading(run.report)
+    assert page.tables[0][-1][3:5] == ["not applicable"] * 2
+    assert page.text.index("Warning. 16 of 16 test segments share a recording") < page.text.index("Table 2")
+    assert "16 of them share a recording" in (run.path / "tables" / "results.tex").read_text()
+    assert "Real recordings. 1 route, 2 classes." in page.text
+    assert not {"alarms", "training", "conditions"} & set(run.figures)
+    assert "Which gaps are real" not in page.text
+
+
+def test_a_class_that_was_never_trained_counts_as_errors_on_the_other_dataset():
+    tested = tones(("background", "dig", "knock", "new"), recordings=3, seed=1)
+    run = benchmark(simulated(tones()), routes={"a": nearest(), "b": nearest(9)}, test_on=tested)
+    page = Reading(run.report)
+    assert "Trained on simulated data, tested on real recordings" in page.text
+    assert "No route was trained on new;" in page.text
+    assert "NAR rests on only 3 recordings" in page.text
+    new = table(run, "class_scores").query("`class` == 'new'")
+    assert list(new["recall"]) == [0, 0] and new["precision"].isna().all()
+    assert "conditions" not in run.figures
