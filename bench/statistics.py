@@ -37,14 +37,14 @@ class Estimate:
     def interval(self, metric: str) -> tuple[float, float]:
         """Never narrower than if the segments were independent: a bootstrap of no errors has no width."""
         value = self.value(metric)
-        bounds = np.array([_percentiles(self.draws[metric], self.groups), _wilson(value, self.segments[metric])])
+        bounds = np.array([percentiles(self.draws[metric], self.groups), _wilson(value, self.segments[metric])])
         return float(np.min([*bounds[:, 0], value])), float(np.max([*bounds[:, 1], value]))
 
 
 def estimate(
     predictions: pd.DataFrame, classes: Sequence[str], background: str | None, by: str = "route"
 ) -> dict[str, Estimate]:
-    """An estimate for each value of the column `by`. Its metrics include `recall_CLASS`."""
+    """An estimate for each value of `by`. Its metrics include `recall_CLASS`, `precision_CLASS`, `f1_CLASS`."""
     group, names = pd.factorize(predictions["group"], sort=True)
     coded = predictions.assign(
         group=group,
@@ -59,8 +59,9 @@ def _estimate(rows: pd.DataFrame, n_groups: int, classes: Sequence[str], backgro
     quiet = classes.index(background) if background in classes else None
 
     def score(counts: np.ndarray) -> dict[str, np.ndarray]:
-        recall = metrics.class_scores(counts)["recall"]
-        return metrics.scores(counts, quiet) | {f"recall_{name}": recall[..., i] for i, name in enumerate(classes)}
+        by_class = metrics.class_scores(counts)
+        named = {f"{kind}_{name}": by_class[kind][..., i] for kind in by_class for i, name in enumerate(classes)}
+        return metrics.scores(counts, quiet) | named
 
     tallies = np.stack([_tally_groups(seed, n_groups, len(classes)) for _, seed in rows.groupby("seed")], axis=1)
     n_seeds = tallies.shape[1]
@@ -91,7 +92,7 @@ def _resample(tallies: np.ndarray) -> np.ndarray:
     return np.concatenate(sums)
 
 
-def _percentiles(draws: np.ndarray, groups: int) -> tuple[float, float]:
+def percentiles(draws: np.ndarray, groups: int) -> tuple[float, float]:
     """Percentiles widened to Student's t, because plain ones are too narrow for a handful of days."""
     if groups < 2 or np.isnan(draws).all():
         return np.nan, np.nan
@@ -134,7 +135,7 @@ def differences(estimates: dict[str, Estimate], by: str = "route") -> pd.DataFra
             gap, draws = first.value(metric) - second.value(metric), first.draws[metric] - second.draws[metric]
             if not np.isnan(gap):
                 groups = min(first.groups, second.groups)
-                rows.append((name, versus, metric, gap, *_percentiles(draws, groups), _p_value(gap, draws, groups)))
+                rows.append((name, versus, metric, gap, *percentiles(draws, groups), _p_value(gap, draws, groups)))
     table = pd.DataFrame(rows, columns=[by, "versus", "metric", "difference", "low", "high", "p_value"])
     table["p_value"] = table.groupby("metric")["p_value"].transform(_holm)
     return table.assign(real=(table["p_value"] < 1 - LEVEL) & (table["low"] * table["high"] > 0))
