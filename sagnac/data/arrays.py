@@ -51,7 +51,7 @@ def from_arrays(
         raise SagnacError(f"from_arrays: split holds {min(odd)!r}; each must be train, test or empty")
     classes = tuple(name for name in table["label"].unique() if name)
     header = Header(
-        *signals.otdr.shape,
+        *schema.shape_of(signals.otdr),
         dtype=signals.otdr.dtype.name,
         has_sagnac=sagnac is not None,
         sagnac_dtype=None if signals.sagnac is None else signals.sagnac.dtype.name,
@@ -105,7 +105,7 @@ def _numbers(name: str, values: ArrayLike) -> np.ndarray:
     if array.dtype.kind not in "iuf" or array.dtype.itemsize > 8:
         raise SagnacError(f"from_arrays: {name} holds {array.dtype}; it needs real numbers of up to 64 bits")
     array = array.astype("float32" if array.dtype.name == "float16" else array.dtype.name, copy=False)
-    if np.ma.is_masked(values):
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.where(np.ma.getmaskarray(values), np.nan, array)
     return array
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from sagnac.data.schema import Header
+from sagnac.data.schema import Header, shape_of
 from sagnac.data.store import Block, blocks_of, chunk_shape
 from sagnac.jobs import run_units
 
@@ -21,7 +21,7 @@ def check_health(dataset: xr.Dataset, most_bytes: int | None = None) -> dict[str
     With `most_bytes`, only evenly spaced parts of a larger dataset are read, and `share_read` is below 1.
     """
     otdr = dataset["otdr"]
-    header = Header(*otdr.shape, dtype=str(otdr.dtype))
+    header = Header(*shape_of(otdr), dtype=str(otdr.dtype))
     blocks = blocks_of(header, chunk_shape(header))
     if most_bytes is not None and otdr.nbytes > most_bytes:
         blocks = _spread(blocks, most_bytes / otdr.nbytes)

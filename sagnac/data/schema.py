@@ -96,7 +96,7 @@ def describe(dataset: xr.Dataset) -> Header:
     labels = set(_text(dataset, "label")) - {""}
     stated = [str(name) for name in attrs.get("classes") or ()]
     return Header(
-        *otdr.shape,
+        *shape_of(otdr),
         dtype=str(otdr.dtype),
         has_sagnac="sagnac" in dataset,
         quantity=otdr.attrs.get("quantity") or UNKNOWN,
@@ -109,6 +109,11 @@ def describe(dataset: xr.Dataset) -> Header:
         attrs={key: value for key, value in attrs.items() if key not in (*HEADER_ATTRS, "format_version")},
         sagnac_dtype=str(dataset["sagnac"].dtype) if "sagnac" in dataset else None,
     )
+
+
+def shape_of(otdr: xr.DataArray | np.ndarray) -> tuple[int, int, int]:
+    n_segments, n_channels, n_samples = otdr.shape
+    return n_segments, n_channels, n_samples
 
 
 def segment_table(dataset: xr.Dataset) -> pd.DataFrame:

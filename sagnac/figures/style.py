@@ -13,6 +13,7 @@ from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
+from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 from matplotlib.ticker import LogFormatterMathtext
 
@@ -70,7 +71,7 @@ def new_figure(
 ) -> tuple[Figure, Any]:
     """A figure and its axes, as `pyplot.subplots` gives them (`grid` is its other keywords)."""
     look: dict[Any, Any] = {
-        "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+        "axes.prop_cycle": cycler(color=PALETTE),
         "axes.spines.top": False,
         "axes.spines.right": False,
         "xtick.labelsize": 9,

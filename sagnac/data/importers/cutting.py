@@ -83,7 +83,8 @@ def cut(stretches: list[Stretch], tracks: list[Track], width: int, length: int, 
             f"that makes {count:,} segments, and the limit is {MAX_SEGMENTS:,}; "
             "raise --segment-length or --segment-channels, or import fewer files"
         )
-    segments, short, widened, spare_samples, spare_channels = [], [], [], 0, 0
+    segments: list[Stretch] = []
+    short, widened, spare_samples, spare_channels = [], [], 0, 0
     for stretch in stretches:
         track, entry = tracks[stretch.track], stretch.entry
         starts = _starts(stretch.start, stretch.stop, length, track.n_samples, is_part=entry.time is not None)
@@ -133,7 +134,8 @@ def drop_disputed(
     rivals = {number: _Rivals(shared) for number, shared in by_track.items() if len(shared) > 1}
     if not rivals:
         return segments
-    kept, disputed, repeats = {}, [], 0
+    kept: dict[tuple[int, ...], Stretch] = {}
+    disputed, repeats = [], 0
     for segment in segments:
         if segment.track in rivals and rivals[segment.track].dispute(segment):
             disputed.append(segment.entry.row or name_of(segment, tracks))

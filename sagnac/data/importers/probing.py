@@ -160,7 +160,7 @@ def _settle(parts: list[Part], name: str, options: ImportOptions, default: Any, 
     parts = keep_commonest(parts, value_of, cause, findings)
     if not parts:
         return parts
-    value = value_of(parts[0])
+    value: Any = value_of(parts[0])
     value = given if given is not None and not _same(given, value) and None not in counts else value
     if set(counts) == {value}:
         return parts

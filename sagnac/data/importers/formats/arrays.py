@@ -1,19 +1,23 @@
 """NPY, NPZ, MAT and plain HDF5 files, each opened as named values. None of these readers unpickles."""
 
-import os
+import io
+import struct
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 import scipy.io
 
-from sagnac.data.importers.formats.record import MAX_LOADED_BYTES, BadFile, check_loadable
+from sagnac.data.importers.formats.record import BadFile, check_loadable
 from sagnac.data.importers.formats.variables import Values
 
-_MOST_DEFLATION = 1032
+_MAT_HEADER = 128
+_MAT_COMPRESSED = 15
 _MAX_TEXT_LENGTH = 1000
 
 
@@ -47,21 +51,37 @@ def _open_npz(path: str) -> Iterator[Values]:
 
 @contextmanager
 def _open_mat(path: str) -> Iterator[Values]:
-    with open(path, "rb") as file:  # noqa: PTH123
-        if os.fstat(file.fileno()).st_size * _MOST_DEFLATION > MAX_LOADED_BYTES:
-            listed = scipy.io.whosmat(file)
-            check_loadable(sum(int(np.prod(shape, dtype=object)) * _mat_bytes(kind) for _, shape, kind in listed))
-        contents = scipy.io.loadmat(file, simplify_cells=True)
+    check_loadable(Path(path).stat().st_size)
+    contents = scipy.io.loadmat(_inflated_mat(Path(path).read_bytes()), simplify_cells=True)
     yield _flattened({name: value for name, value in contents.items() if not name.startswith("__")})
 
 
-def _mat_bytes(kind: str) -> int:
-    return np.dtype(kind).itemsize if kind in ("single", "double") or kind.startswith(("int", "uint")) else 1
+def _inflated_mat(packed: bytes) -> io.BytesIO:
+    """A v5 file without its compression. Each variable's size is checked against the limit before it is unpacked."""
+    if (order := {b"IM": "<", b"MI": ">"}.get(packed[_MAT_HEADER - 2 : _MAT_HEADER])) is None:
+        return io.BytesIO(packed)
+    pieces, position, total = [packed[:_MAT_HEADER]], _MAT_HEADER, 0
+    while position < len(packed):
+        kind, size = struct.unpack_from(f"{order}II", packed, position)
+        start, position = position, position + 8 + size
+        if position > len(packed):
+            raise EOFError(f"it has {len(packed):,} of at least {position:,} bytes")
+        if kind != _MAT_COMPRESSED:
+            pieces.append(packed[start:position])
+            continue
+        stream = memoryview(packed)[start + 8 : position]
+        (unpacked_size,) = struct.unpack(f"{order}4xI", zlib.decompressobj().decompress(stream[:1024], 8))
+        check_loadable(total := total + unpacked_size)
+        inflater = zlib.decompressobj()
+        pieces.append(inflater.decompress(stream, unpacked_size + 16))
+        if not inflater.eof:
+            raise EOFError("a variable does not end where it should")
+    return io.BytesIO(b"".join(pieces))
 
 
-def _flattened(struct: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    values = {}
-    for name, value in struct.items():
+def _flattened(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, value in fields.items():
         if isinstance(value, dict):
             values |= _flattened(value, f"{prefix}{name}/")
         elif isinstance(value, np.ndarray | str | int | float):

@@ -2,7 +2,6 @@
 
 import struct
 import threading
-import warnings
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +20,7 @@ _HDF5_FORMATS = (
     "UPTECH_H5",
 )  # fmt: skip
 _BINARY_FORMATS = ("TDMS", "SINTELA_BINARY", "SENTEK", "SEGY")
+_MARGIN = 4
 _NOT_THREAD_SAFE = threading.RLock()
 
 
@@ -46,7 +46,7 @@ def probe(path: str, format: str, variable: str | None) -> Record:
     name = format.split()[0]
     with _NOT_THREAD_SAFE:
         zones = _reader(format).scan(path)
-    if len(zones) > 1 and variable not in map(str, range(len(zones))):
+    if len(zones) > 1 and variable not in [str(zone) for zone in range(len(zones))]:
         raise BadFile(f"it holds {len(zones)} zones; choose one with --variable 0 to {len(zones) - 1}")
     zone = int(variable or 0) if len(zones) > 1 else 0
     record = _describe(path, format, zone, zones[zone])._replace(is_read_whole=name.upper() in _BINARY_FORMATS)
@@ -113,18 +113,28 @@ def _metres(units: Any) -> float:
 
 def read(record: Record, start: int, stop: int) -> np.ndarray:
     """Samples `start` to `stop`, as (channel, time)."""
-    assert record.sample_rate_hz and record.start_ns is not None
-    step_ns = 1e9 / record.sample_rate_hz
-    # Readers round the ends of a range in their own ways, so ask for more and count from what comes back.
-    ends = [np.datetime64(record.start_ns + round(sample * step_ns), "ns") for sample in (start - 2, stop + 2)]
-    window = (ends[0] if start > 2 else None, ends[1] if stop + 2 < record.n_samples else None)
-    with _NOT_THREAD_SAFE, warnings.catch_warnings(action="ignore"):
-        patches = _reader(record.format).read(record.path, **({} if window == (None, None) else {"time": window}))
-        patch = patches[int(record.variable)]
-        first_ns = int(patch.get_coord("time").min().astype(np.int64))
-        samples = np.moveaxis(np.asarray(patch.data), patch.dims.index("time"), -1)
-    first = round((first_ns - record.start_ns) / step_ns)
+    assert record.sample_rate_hz is not None
+    if record.is_read_whole or (start, stop) == (0, record.n_samples):
+        first, samples = 0, _read_patch(record, None)[1]
+    else:
+        # Readers round the ends of a range in their own ways, and Febus's stamps a range one sample late. So ask for
+        # more, and count from the stamp that a range gives the first sample.
+        origin_ns, _ = _read_patch(record, (-_MARGIN, _MARGIN))
+        first_ns, samples = _read_patch(record, (start - _MARGIN, stop + _MARGIN))
+        first = round((first_ns - origin_ns) * record.sample_rate_hz / 1e9)
     samples = samples[:, start - first : stop - first]
     if first > start or samples.shape != (record.n_channels, stop - start):
         raise EOFError("it holds other samples than its header promises")
     return samples
+
+
+def _read_patch(record: Record, samples: tuple[int, int] | None) -> tuple[int, np.ndarray]:
+    """The time of the first sample that DASCore gives, and the samples as (channel, time)."""
+    assert record.sample_rate_hz is not None and record.start_ns is not None
+    ends = [np.datetime64(record.start_ns + round(end * 1e9 / record.sample_rate_hz), "ns") for end in samples or ()]
+    with _NOT_THREAD_SAFE:
+        patch = _reader(record.format).read(record.path, **({"time": tuple(ends)} if ends else {}))[
+            int(record.variable)
+        ]
+    first_ns = int(patch.get_coord("time").min().astype(np.int64))
+    return first_ns, np.moveaxis(np.asarray(patch.data), patch.dims.index("time"), -1)
