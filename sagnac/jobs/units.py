@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +15,7 @@ from sagnac.jobs.workers import map_unordered
 
 U = TypeVar("U")
 
-_showing_progress: ContextVar[bool] = ContextVar("showing_progress", default=False)
+_nested: ContextVar[bool] = ContextVar("nested", default=False)
 
 
 def run_units(
@@ -40,12 +41,20 @@ def run_units(
     if remaining:
         with (
             _progress(description, len(named), len(results)) as advance,
-            closing(map_unordered(work, remaining, threads)) as finished,
+            closing(map_unordered(partial(_inside_unit, work), remaining, threads)) as finished,
         ):
             for name, result in finished:
                 results[name] = result if done_folder is None else _record(done_folder, name, result)
                 advance()
     return [results[name] for name in named]
+
+
+def _inside_unit(work: Callable[[U], Any], unit: U) -> Any:
+    token = _nested.set(True)
+    try:
+        return work(unit)
+    finally:
+        _nested.reset(token)
 
 
 def _record(folder: Path, name: str, result: Any) -> Any:
@@ -61,10 +70,6 @@ def _record(folder: Path, name: str, result: Any) -> Any:
 def _progress(description: str, total: int, completed: int) -> Iterator[Callable[[], None]]:
     """One bar at a time: work inside a unit shows none."""
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), disable=_showing_progress.get(), refresh_per_second=4) as bar:
+    with Progress(*columns, console=Console(stderr=True), disable=_nested.get(), refresh_per_second=4) as bar:
         task = bar.add_task(description, total=total, completed=completed)
-        token = _showing_progress.set(True)
-        try:
-            yield lambda: bar.advance(task)
-        finally:
-            _showing_progress.reset(token)
+        yield lambda: bar.advance(task)

@@ -1,5 +1,6 @@
 """Where units run: in this process, or on a Dask cluster."""
 
+import logging
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
@@ -41,7 +42,7 @@ def _connect(stack: ExitStack, workers: int | None, scheduler: str | None) -> An
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             worker_dashboard_address="127.0.0.1:0",
-            silence_logs="error",
+            silence_logs=logging.ERROR,
         )
         return stack.enter_context(Client(stack.enter_context(local), set_as_default=False))
     try:

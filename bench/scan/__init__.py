@@ -1,0 +1,106 @@
+"""Sliding a saved model along time and fibre over a long record."""
+
+import logging
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from sagnac.bench.compatibility import check_signals
+from sagnac.bench.model import Model, open_model
+from sagnac.bench.scan.events import STEP_COLUMNS, merge_hits
+from sagnac.bench.scan.windows import Look, Scanner
+from sagnac.data.schema import DatasetLike, Header, describe, name_of, open_dataset
+from sagnac.errors import SagnacError
+from sagnac.figures.events import event_waterfall
+from sagnac.figures.style import save_figure
+from sagnac.jobs import building_file, output_path, run_units
+from sagnac.tables import write_csv
+
+log = logging.getLogger("sagnac")
+
+
+def scan(
+    model: Model | str | Path,
+    record: DatasetLike,
+    output: str | Path | None = None,
+    *,
+    nar: float | None = None,
+    min_excess_db: float = 6.0,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """The events in a record: `start_s, end_s, position_m, class, confidence`, and where they were seen.
+
+    `record` is a dataset or anything that `import_data` reads. The waterfall goes beside `output`, as a PNG.
+    The model judges the windows in which a channel stands `min_excess_db` over its usual spectrum; 0 takes all.
+    With `nar`, a window is a hit only above the alarm threshold that gave that rate on validation data.
+    """
+    trained, path = open_model(model), output_path(output, "events.csv")
+    threshold = trained.threshold(nar)
+    if not 0 <= min_excess_db <= 200:
+        raise SagnacError(f"--min-excess-db is {min_excess_db:g}; it must be between 0 and 200")
+    if path.suffix.lower() == ".png":
+        raise SagnacError(f"{path}: the output is a table, and its waterfall goes beside it; name a .csv file")
+    with building_file(path, overwrite) as table_draft, building_file(waterfall_path(path), overwrite) as figure_draft:
+        dataset = _open_record(record)
+        header = describe(dataset)
+        _check(trained, header, name_of(dataset))
+        scanner = Scanner.of(trained, dataset, header)
+        found = run_units(partial(scanner.look, scanner.usual(), min_excess_db), scanner.steps, "Scanning", threads=2)
+        looks = Look(*map(np.stack, zip(*found, strict=True)))
+        if (dead := looks.dead.any(0).sum()) > 0:
+            log.warning("%d channels are dead at times. Neighbours stand in; a mostly dead window is not judged.", dead)
+        positions_m = _positions_m(dataset, header)
+        events = merge_hits(scanner, looks, threshold, positions_m)
+        write_csv(events.drop(columns=STEP_COLUMNS), table_draft)
+        save_figure(_draw(scanner, looks, events, positions_m), figure_draft)
+    return events.drop(columns=STEP_COLUMNS)
+
+
+def waterfall_path(output: Path) -> Path:
+    return output.with_suffix(".png")
+
+
+def _open_record(record: DatasetLike) -> xr.Dataset:
+    if isinstance(record, xr.Dataset) or ".zarr" in Path(record).suffixes or (Path(record) / "zarr.json").exists():
+        return open_dataset(record)
+    from sagnac.data.importers import import_data
+
+    return import_data(record, whole=True)
+
+
+def _check(model: Model, header: Header, name: str) -> None:
+    card = model.card
+    if model.background is None:
+        raise SagnacError("the model has no background class, so every window would be an event; train one that has")
+    if card.task.inputs == "sagnac":
+        raise SagnacError(
+            "the model takes the Sagnac channel alone, which gives no position; train with --inputs otdr or hybrid"
+        )
+    check_signals(card.acquisition, card.task.inputs, header, name, "the model")
+
+
+def _positions_m(dataset: xr.Dataset, header: Header) -> np.ndarray:
+    """Where each channel lies, counted from the first if its place is unknown. NaN without a channel spacing."""
+    first_m = np.nan_to_num(dataset["start_m"].values[0]) if "start_m" in dataset else 0.0
+    return first_m + np.arange(header.n_channels) * (header.channel_spacing_m or np.nan)
+
+
+def _draw(scanner: Scanner, looks: Look, events: pd.DataFrame, positions_m: np.ndarray) -> Figure:
+    placed = np.isfinite(positions_m).all()
+    starts_s = np.array([step.start_s for step in scanner.steps])
+    timed = np.allclose(np.diff(starts_s[:-1]), scanner.step_s, rtol=1e-3) and np.isfinite(starts_s).all()
+    edges = np.append(starts_s, starts_s[-1] + scanner.step_s) if timed else np.arange(len(starts_s) + 1.0)
+    fibre = positions_m if placed else np.arange(len(positions_m), dtype=float)
+    marks = zip(
+        events["class"],
+        edges[events["first_step"]],
+        edges[events["last_step"] + 1],
+        fibre[events["channel"]],
+        strict=True,
+    )
+    labels = "time (s)" if timed else "window in time", "position (m)" if placed else "channel"
+    return event_waterfall(looks.excess_db, (edges[0], edges[-1]), (fibre[0], fibre[-1]), list(marks), *labels)

@@ -1,0 +1,31 @@
+"""`sagnac scan`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sagnac.cli.app import app
+from sagnac.cli.options import ModelPath, Nar, Output, Overwrite, Scheduler, Workers
+
+
+@app.command()
+def scan(
+    model: ModelPath,
+    record: Annotated[Path, Argument(metavar="RECORD", help="A dataset, or a file or folder that `import` reads.")],
+    output: Output,
+    nar: Nar = None,
+    min_excess_db: Annotated[
+        float, Option(metavar="DB", help="Judge the windows that are this far over their usual level; 0: all.")
+    ] = 6.0,
+    overwrite: Overwrite = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Find events in a long record with a saved model, and draw them on a waterfall."""
+    import sagnac
+    from sagnac.bench.scan import waterfall_path
+
+    with sagnac.cluster(workers, scheduler):
+        events = sagnac.scan(model, record, output, nar=nar, min_excess_db=min_excess_db, overwrite=overwrite)
+    print(f"Wrote {len(events)} events to {output} and {waterfall_path(output)}")
