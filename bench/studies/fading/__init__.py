@@ -1,0 +1,1 @@
+"""Does a Sagnac channel rescue a faded φ-OTDR, and does anything simpler?"""

@@ -1,0 +1,146 @@
+"""The fading study's findings, figures and report."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from sagnac.bench.report.columns import metric_columns, number, percent_text, text
+from sagnac.bench.report.page import Page
+from sagnac.bench.report.scores import percent_series
+from sagnac.bench.report.words import counted
+from sagnac.bench.run import Run
+from sagnac.bench.studies.fading.probe import FLOOR_DB
+from sagnac.bench.studies.fading.settings import FadingSettings
+from sagnac.bench.studies.page import close_page, gap_text, open_page, select, side_by_side, with_gap
+from sagnac.figures.panels import Panel, Series, panel_figure
+
+LABELS = {
+    "otdr": "φ-OTDR",
+    "sagnac": "Sagnac",
+    "hybrid": "hybrid",
+    "hybrid-unaligned": "hybrid, unaligned",
+    "bridged": "φ-OTDR, bridged",
+    "diversity": "φ-OTDR, diversity",
+}
+_ORDER = list(LABELS.values())
+_ASSUMED_LOOP = "as assumed"
+
+
+def headlines(run: Run) -> list[str]:
+    """For each route in the deepest fade, and for the first in each hard case: what each arm adds to the φ-OTDR."""
+    rows = _matched(run)
+    deepest = select(rows, sweep="depth", depth_db=rows["depth_db"].max())
+    hard = select(rows, sweep="loop", route=rows["route"].iloc[0])
+    sentences = []
+    for (condition, route), arms in pd.concat([deepest, hard]).groupby(["condition", "route"], sort=False):
+        scores = [
+            f"{row['label']} {percent_text(row, 'accuracy') if pd.isna(row['gap']) else gap_text(row)}"
+            for row in arms.to_dict("records")
+        ]
+        sentences.append(f"Simulated, {condition}, accuracy of {route}: {'; '.join(scores)}.")
+    return sentences
+
+
+def write_report(run: Run, settings: FadingSettings) -> None:
+    page, rows = open_page(run, "Fading study", "Simulated data"), _matched(run)
+    if (run.path / "snr.csv").exists():
+        _add_snr(page, run.table("snr"), settings)
+    page.section("Classification")
+    for position, (route, own) in enumerate(rows.groupby("route", sort=False)):
+        if position == 0 or len(own[["sweep", "condition"]].drop_duplicates()) > 1:
+            name = "fading" if position == 0 else f"fading_{position + 1}"
+            page.figure(name, _accuracy_figure(own), f"Accuracy of {route}, trained and tested in each condition.")
+    _add_comparison(page, "accuracy", rows, "accuracy", "Accuracy (%)", ".1f")
+    for versus in ("otdr", "bridged"):
+        gaps = with_gap(run, rows.drop(columns=["gap", "gap_low", "gap_high"]), versus, "accuracy").dropna(subset="gap")
+        if len(gaps):
+            _add_comparison(page, f"gaps_{versus}", gaps, "gap", f"Accuracy minus {LABELS[versus]} (points)", "+.1f")
+    names = [text("condition", "Condition"), text("route", "Route"), text("label", "Sensing")]
+    page.table("scores", rows, [*names, *metric_columns()], "Every score.", folded=True)
+    if len(settings.severities) > 1:
+        _add_mismatch(page, select(run.results, sweep="severity"))
+    close_page(page, run, _facts(settings))
+
+
+def _matched(run: Run) -> pd.DataFrame:
+    """The rows trained and tested in one condition, with their names and their gap to the φ-OTDR alone."""
+    rows = run.results.query("severity == train_severity")
+    conditions = [_condition(row) for row in rows.itertuples()]
+    return with_gap(run, rows.assign(condition=conditions, label=rows["arm"].map(LABELS)), "otdr", "accuracy")
+
+
+def _condition(row: pd.Series) -> str:
+    if row.sweep == "severity":
+        return f"severity {row.severity:g}"
+    return f"{row.depth_db:g} dB fade" + (f", loop {row.loop_case}" if row.loop_case else "")
+
+
+def _accuracy_figure(rows: pd.DataFrame) -> Figure:
+    deepest_db = rows["depth_db"].max()
+    sweeps = {
+        "severity": ("severity", "Simulated: fading along the fibre", "Severity"),
+        "depth": ("depth_db", "Simulated: a fade held at the event", "Depth (dB)"),
+        "loop": ("loop_case", f"Simulated: hard cases for the loop, {deepest_db:g} dB fade", ""),
+    }
+    panels = []
+    for sweep, own in rows.groupby("sweep", sort=False):
+        factor, title, x_label = sweeps[sweep]
+        levels = own[factor] if sweep == "loop" else own[factor].map("{:g}".format)
+        series = percent_series(own.assign(level=levels), "level", "accuracy", by="label")
+        panels.append(Panel(series, title, x_label, "" if panels else "Accuracy (%)"))
+    return panel_figure(panels, lines=False, share_y=True, height_in=3.4, order=_ORDER)
+
+
+def _add_comparison(page: Page, name: str, rows: pd.DataFrame, metric: str, heading: str, spec: str) -> None:
+    table, columns = side_by_side(rows, ["condition", "route"], "label", metric, heading, spec)
+    page.table(name, table, [text("condition", "Condition"), text("route", "Route"), *columns], f"{heading}.")
+
+
+def _add_snr(page: Page, snr: pd.DataFrame, settings: FadingSettings) -> None:
+    def panel(rows: pd.DataFrame, title: str, first: bool) -> Panel:
+        series = [
+            Series(label, own["frequency_hz"], own["snr_db"], own["snr_db_low"], own["snr_db_high"])
+            for label, own in rows.groupby("label", sort=False)
+        ]
+        return Panel(series, f"Simulated: {title}", "Frequency (Hz)", "SNR in 1 Hz (dB)" * first, log_x=True)
+
+    page.section("SNR, with no classifier")
+    depths = select(snr, sweep="depth").assign(label=lambda rows: rows["arm"].map(LABELS))
+    panels = [
+        panel(own, f"{depth_db:g} dB fade", place % 4 == 0)
+        for place, (depth_db, own) in enumerate(depths.groupby("depth_db"))
+    ]
+    caption = (
+        f"Equal tones on one metre of fibre: the median of {counted(settings.probe_segments, 'recording')}, on the "
+        f"loop and on the nearest channel. A tone that is lost in the noise reads {FLOOR_DB:g} dB."
+    )
+    page.figure("snr", panel_figure(panels, columns=4, share_y=True, order=_ORDER), caption)
+    if len(hard := select(snr, sweep="loop")):
+        assumed = select(depths, arm="sagnac", depth_db=hard["depth_db"].iloc[0]).assign(label=_ASSUMED_LOOP)
+        loop = panel(pd.concat([assumed, hard.assign(label=hard["loop_case"])]), "the loop in its hard cases", True)
+        page.figure("loop_snr", panel_figure([loop]), "The same tones, on the loop alone.")
+
+
+def _add_mismatch(page: Page, rows: pd.DataFrame) -> None:
+    page.section("Trained at one severity, tested at another")
+    named = rows.assign(label=rows["arm"].map(LABELS), severity=rows["severity"].map("{:g}".format))
+    named = named.sort_values(["route", "arm"], key=lambda names: pd.Series(pd.factorize(names)[0]), kind="stable")
+    index = ["route", "label", "train_severity"]
+    table, columns = side_by_side(named, index, "severity", "accuracy", "Accuracy (%) when tested at severity")
+    names = [text("route", "Route"), text("label", "Sensing"), number("train_severity", "Trained at", "g")]
+    caption = "A test recording is never trained on, at any severity."
+    page.table("mismatch", table, [*names, *columns], caption)
+
+
+def _facts(settings: FadingSettings) -> dict[str, str]:
+    return {
+        "Pairing": "Every condition has the same recordings: the same events, scatterers, noise draws and split.",
+        "Held fade": (
+            f"{settings.fade_length_m:g} m of fibre around the event lose the stated depth to polarization mismatch. "
+            "Background recordings get such a fade too."
+        ),
+        "Bridged": (
+            f"Points whose phase noise exceeds {settings.bridge_noise_rad:g} rad are found from the stored phases. The "
+            "gauges across them are summed modulo 2π and unwrapped again. Its latency leaves this step out."
+        ),
+        "Diversity": "Two polarizations, each with the coherent receiver's noise, joined by maximal-ratio combining.",
+    }

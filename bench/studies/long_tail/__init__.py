@@ -1,0 +1,1 @@
+"""How do the routes and the usual remedies fare when threats are rare?"""

@@ -1,0 +1,104 @@
+"""The parts that the reports of all studies share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from sagnac.bench.report.audit import add_audit
+from sagnac.bench.report.columns import Column, percent
+from sagnac.bench.report.method import add_method
+from sagnac.bench.report.origin import assumptions
+from sagnac.bench.report.page import Page
+from sagnac.bench.report.words import Record, counted, listed
+from sagnac.bench.run import Run
+
+_GAP = percent("gap", "Gap", spec="+.1f")
+_ENDS = {"difference": "", "low": "_low", "high": "_high"}
+
+
+def open_page(run: Run, title: str, subtitle: str) -> Page:
+    """A page that starts with the findings, and with all that the study had to leave out."""
+    page, cells = Page(run.path, title, subtitle), run.table("cells")
+    page.section("Findings")
+    page.bullets(run.record["headlines"])
+    for note in run.record["notes"]:
+        page.paragraph(note, lead="Note.")
+    if leaking := int((cells["shared_recordings"] > 0).sum()):
+        page.warning(f"In {counted(leaking, 'cell')}, a test recording is in the training or validation data too.")
+    if len(unfinished := cells[cells["still_improving"]]):
+        page.warning(
+            f"In {counted(len(unfinished), 'cell')}, {listed(unfinished['route'].unique())} still improved in the last "
+            "epochs, and may score higher with more training.epochs."
+        )
+    return page
+
+
+def close_page(page: Page, run: Run, further: Mapping[str, str]) -> None:
+    """Add the data, the audits and the method, with `further` facts of it, and write the page."""
+    record = run.record
+    page.section("Data")
+    page.facts({found["name"]: _dataset(found) for found in record["datasets"]})
+    if (scenario := record["recipe"]["scenario"]) is not None:
+        page.paragraph(
+            f"{assumptions(scenario)} Scores on simulated data follow from such assumptions, and are no measurement "
+            "of an instrument. The files in scenarios/ hold every setting, and make the datasets again.",
+            lead="Simulation.",
+        )
+    for name, audit in record["audits"].items():
+        add_audit(page, audit, f"Audit: {name}")
+    add_method(page, record, {**further, **_shared_facts(run)})
+    page.write()
+
+
+def _dataset(found: Record) -> str:
+    kind = "Simulated" if found["simulated"] else "Real"
+    shape = f"{counted(found['n_channels'], 'channel')} by {found['n_samples']:,} samples"
+    return f"{kind}. {counted(found['n_segments'], 'segment')} of {shape}; {listed(found['classes'])}."
+
+
+def _shared_facts(run: Run) -> dict[str, str]:
+    cells, once = run.table("cells"), run.results.query("seeds == 1")["route"].unique()
+    luck = f" Rows of {listed(once)} with one seed leave out the luck of training." if len(once) else ""
+    clean = int((cells["shared_recordings"] == 0).sum())
+    return {
+        "Seeds": f"Where a row has several seeds, its scores are their mean, and intervals resample them too.{luck}",
+        "Gaps": (
+            "A gap is a paired difference on the same draws of the test data. differences.csv has every pair, and "
+            "calls a gap real if p < 0.05 after Holm's correction within its comparison."
+        ),
+        "Cells": f"In {clean:,} of {len(cells):,}, no test recording is in the training or validation data.",
+        "To repeat it": f"Run sagnac {run.record['kind']} on the same data with --config settings.toml.",
+    }
+
+
+def select(table: pd.DataFrame, **levels: Any) -> pd.DataFrame:
+    """The rows with these levels of their factors."""
+    return table[(table[list(levels)] == pd.Series(levels)).all(axis=1)]
+
+
+def with_gap(run: Run, rows: pd.DataFrame, versus: str, metric: str) -> pd.DataFrame:
+    """Rows of the results with `gap`: how far `metric` is above that of the level `versus` of the last factor."""
+    factors, pairs = run.record["factors"], select(run.differences, metric=metric)
+    ahead, behind = select(pairs, versus=versus), select(pairs, **{factors[-1]: versus})
+    turned = behind.assign(difference=-behind["difference"], low=-behind["high"], high=-behind["low"])
+    gaps = pd.concat([ahead, turned.assign(**{factors[-1]: behind["versus"]})])[[*factors, *_ENDS]]
+    gaps = gaps.astype(rows[factors].dtypes) if gaps.empty else gaps
+    return rows.merge(gaps.rename(columns={end: f"gap{suffix}" for end, suffix in _ENDS.items()}), "left", factors)
+
+
+def gap_text(row: Record) -> str:
+    """For a sentence: `+3.2 [+0.9, +5.6] points`."""
+    return f"{_GAP.cell(row)} points"
+
+
+def side_by_side(
+    rows: pd.DataFrame, index: Sequence[str], across: str, metric: str, group: str, spec: str = ".1f"
+) -> tuple[pd.DataFrame, list[Column]]:
+    """A line for each `index`, and the columns that show `metric` for each level of `across`."""
+    lines: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for row in rows.to_dict("records"):
+        line = lines.setdefault(tuple(row[name] for name in index), {name: row[name] for name in index})
+        line |= {f"{metric}_{row[across]}{end}": row[f"{metric}{end}"] for end in _ENDS.values()}
+    columns = [percent(f"{metric}_{level}", str(level), group, spec=spec) for level in rows[across].unique()]
+    return pd.DataFrame(lines.values()), columns

@@ -1,0 +1,131 @@
+"""The three experiments: days left out, the labelling curve, and background that the routes never saw."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sagnac.bench import groups
+from sagnac.bench.corpus import Corpus
+from sagnac.bench.routes.registry import Entry
+from sagnac.bench.splits import Fold, Split, hold_out, make_split
+from sagnac.bench.studies.cells import Exam
+from sagnac.bench.studies.stages import Stage
+from sagnac.bench.studies.transfer.settings import TransferSettings
+
+SIMULATION, BOTH, TARGET = "simulation", "simulation + target", "target"
+SAME_DAYS, OTHER_DAYS = "same days", "other days"
+Routes = Mapping[str, Entry]
+
+
+def _factors(experiment: str, tested_on: str, training: str, recordings: float = np.nan) -> dict[str, Any]:
+    return {"experiment": experiment, "tested_on": tested_on, "recordings": float(recordings), "training": training}
+
+
+def add_days(stage: Stage, routes: Routes, corpus: Corpus, settings: TransferSettings) -> None:
+    """Test every segment twice: with its day left out of training, and with only its recording left out."""
+    table, (name,) = corpus.table, corpus.datasets
+    folds = min(settings.folds or 2, len(set(groups.days(table)[table["usable"]])))
+    by_day, by_recording = (
+        make_split(table, kind, settings.split_seed, folds, corpus.background_class) for kind in ("day", "recording")
+    )
+    stage.describe("days left out", corpus, by_day)
+    for training, split in ((SAME_DAYS, by_recording), (OTHER_DAYS, by_day)):
+        for note in split.notes:
+            stage.note(note)
+        for fold in split.folds:
+            stage.add(routes, corpus, fold, [Exam(_factors("days", name, training), corpus, fold.test, by_day.group)])
+
+
+def add_curve(stage: Stage, routes: Routes, corpus: Corpus, settings: TransferSettings) -> None:
+    """`corpus` is the simulation and then the target. Every point is tested on the same recordings of the target."""
+    table, name, in_target = corpus.table, list(corpus.datasets)[1], _in_second(corpus)
+    target = make_split(table[in_target], "recording", settings.split_seed, None, corpus.background_class)
+    takes = np.full(len(table), -1)
+    takes[in_target] = target.group
+    by_day = settings.split == "day"
+    kept_whole = groups.days(table) if by_day else takes
+    usable = in_target & table["usable"].to_numpy()
+    tested = hold_out(table["label"], kept_whole, usable, settings.split_seed, settings.test_share)
+    pool, simulated = usable & ~tested, replace(_simulated_fold(corpus, settings), test=np.flatnonzero(tested))
+    fewest = pd.Series(takes[pool]).groupby(table["label"][pool].to_numpy()).nunique().min()
+    if beyond := [str(step) for step in settings.steps if step > fewest]:
+        stage.note(f"{name} is too small for {', '.join(beyond)} recordings of each class: one has only {fewest}.")
+    whole = _join(simulated, _labelled(table["label"], takes, pool, simulated.test, len(table), 0))
+    stage.describe(
+        "the labelling curve", corpus, Split([whole], "day" if by_day else target.unit, kept_whole, target.notes)
+    )
+
+    def exams(training: str, step: int) -> list[Exam]:
+        return [Exam(_factors("curve", name, training, step), corpus, simulated.test, kept_whole)]
+
+    stage.add(routes, corpus, simulated, exams(BOTH, 0))
+    for step in (step for step in settings.steps if step <= fewest):
+        alone = partial(_labelled, table["label"], takes, pool, simulated.test, step)
+        stage.add(routes, corpus, partial(_join_drawn, simulated, alone), exams(BOTH, step))
+        stage.add(routes, corpus, alone, exams(TARGET, step))
+
+
+def add_background(stage: Stage, routes: Routes, corpus: Corpus, settings: TransferSettings) -> None:
+    """`corpus` is the simulation and then background alone, of which each half is tested after adding the other."""
+    table, (source, name), in_target = corpus.table, corpus.datasets, _in_second(corpus)
+    simulated = make_split(table[~in_target], "recording", settings.split_seed).folds[0]
+    usable, takes = in_target & table["usable"].to_numpy(), groups.recordings(table)
+    unseen = replace(simulated, test=np.flatnonzero(usable))
+    stage.describe("background", corpus, Split([unseen], "recording", takes, []))
+
+    def exams(training: str, rows: np.ndarray) -> list[Exam]:
+        return [
+            Exam(_factors("background", name, training), corpus, rows, takes),
+            Exam(_factors("background", source, training), corpus, simulated.test, takes),
+        ]
+
+    stage.add(routes, corpus, unseen, exams(SIMULATION, unseen.test))
+    apart = groups.days(table) if has_days(table[usable]) else takes
+    half = hold_out(table["label"], apart, usable, settings.split_seed, 0.5)
+    if not half.any():
+        stage.note(f"{name} is one recording, so none of it can be added to the training data.")
+        return
+    for tested in (half, usable & ~half):
+        added = Fold(np.flatnonzero(usable & ~tested), np.empty(0, int), np.flatnonzero(tested))
+        stage.add(routes, corpus, _join(simulated, added), exams(BOTH, added.test))
+
+
+def has_days(table: pd.DataFrame) -> bool:
+    """Whether every labelled segment has a day, and some can be left out."""
+    days = table["day"][table["label"] != ""]
+    return bool((days != "").all() and days.nunique() > 1)
+
+
+def _in_second(corpus: Corpus) -> np.ndarray:
+    return (corpus.table["dataset"] == list(corpus.datasets)[1]).to_numpy()
+
+
+def _simulated_fold(corpus: Corpus, settings: TransferSettings) -> Fold:
+    table = corpus.table
+    usable = ~_in_second(corpus) & table["usable"].to_numpy()
+    held = hold_out(table["label"], groups.recordings(table), usable, settings.split_seed)
+    return Fold(np.flatnonzero(usable & ~held), np.flatnonzero(held), np.empty(0, int))
+
+
+def _labelled(labels: pd.Series, takes: np.ndarray, pool: np.ndarray, test: np.ndarray, step: int, seed: int) -> Fold:
+    """`step` recordings of each class, validation data included. For one seed, a step adds to the one before."""
+    shuffled = np.random.default_rng([seed, 4]).permutation(np.unique(takes[pool]))
+    drawn = [
+        shuffled[np.isin(shuffled, takes[pool & (labels == name).to_numpy()])][:step] for name in labels[pool].unique()
+    ]
+    chosen = pool & np.isin(takes, np.concatenate(drawn))
+    held = hold_out(labels, takes, chosen, seed)
+    return Fold(np.flatnonzero(chosen & ~held), np.flatnonzero(held), test)
+
+
+def _join(first: Fold, second: Fold) -> Fold:
+    """The training and validation rows of both, and the second's test rows."""
+    return Fold(np.union1d(first.train, second.train), np.union1d(first.validation, second.validation), second.test)
+
+
+def _join_drawn(first: Fold, draw: "partial[Fold]", seed: int) -> Fold:
+    return _join(first, draw(seed))
