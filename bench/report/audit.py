@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from sagnac.bench.report.page import Page
-from sagnac.bench.report.words import counted, listed
+from sagnac.bench.report.words import Record, counted, listed
 
 _PARTS = {"train": "training", "validation": "validation", "test": "test"}
 
 
-def add_audit(page: Page, audit: Mapping[str, Any], heading: str = "Audit of the split") -> None:
-    """`audit` is what `audit_split` gives."""
+def add_audit(page: Page, audit: Mapping[str, Any], heading: str = "Audit of the split", how: str = "") -> None:
+    """`audit` is what `audit_split` gives, and `how` a sentence on how the data was split."""
     page.section(heading)
     for warning in audit["warnings"]:
         page.warning(warning)
@@ -18,7 +18,7 @@ def add_audit(page: Page, audit: Mapping[str, Any], heading: str = "Audit of the
         page.paragraph(note, lead="Note.")
     page.facts(
         {
-            "Split": _split(audit),
+            "Split": f"{how} {_split(audit)}".lstrip(),
             "Shared recordings": _shared(audit, "recording"),
             "Shared days": _shared(audit, "day"),
             "Identical segments": _identical(audit),
@@ -26,6 +26,12 @@ def add_audit(page: Page, audit: Mapping[str, Any], heading: str = "Audit of the
             "Class from day alone": _day_alone(audit),
         }
     )
+
+
+def how_split(record: Record) -> str:
+    if elsewhere := [found["name"] for found in record["datasets"] if found["test_only"]]:
+        return f"Tested on another dataset, {listed(elsewhere)}."
+    return "As the data gives it." if record["split"] == "given" else f"By {record['audit']['unit']}."
 
 
 def _split(audit: Mapping[str, Any]) -> str:

@@ -19,6 +19,7 @@ from sagnac.figures.panels import Panel, panel_figure
 FADE_EDGES_DB = (1.0, 3.0, 6.0, 10.0, 20.0)
 SNR_STEP_DB = 10
 _METRICS = ("accuracy", "nar", "fnr")  # macro-F1 would count the classes that a condition lacks
+_OUTCOMES = ("background", "threat", "another threat")
 _NAMES = {"dataset": "dataset", "scenario": "scenario", "snr": "SNR of threats", "fade": "fade depth"}
 
 
@@ -77,12 +78,20 @@ def _binned(values_db: pd.Series, edges_db: Sequence[float]) -> pd.Series:
 def scores_by(predictions: pd.DataFrame, level: pd.Series, record: Record) -> pd.DataFrame:
     """A row for each level and route, with how many segments and units of the split it rests on."""
     tables = []
-    needed = predictions[["route", "seed", "group", "label", "predicted"]]
-    for name, rows in needed.groupby(level, observed=True):
-        estimates = statistics.estimate(rows, record["classes"], record["background_class"])
+    for name, rows in _outcomes(predictions, record["background_class"]).groupby(level, observed=True):
+        estimates = statistics.estimate(rows, _OUTCOMES, "background")
         sizes = {"segments": len(rows) // (len(estimates) * len(record["seeds"])), "units": rows["group"].nunique()}
         tables.append(statistics.summarise(estimates, names=_METRICS).assign(condition=name, **sizes))
     return pd.concat(tables, ignore_index=True)
+
+
+def _outcomes(predictions: pd.DataFrame, background: str | None) -> pd.DataFrame:
+    """The predictions in three classes, which give the same accuracy, NAR and FNR and are quicker to resample."""
+    label, predicted = predictions["label"], predictions["predicted"]
+    return predictions[["route", "seed", "group"]].assign(
+        label=np.where(label == background, "background", "threat"),
+        predicted=np.select([predicted == background, predicted == label], _OUTCOMES[:2], _OUTCOMES[2]),
+    )
 
 
 def _add_scores(page: Page, record: Record, tables: Mapping[str, pd.DataFrame]) -> None:

@@ -1,10 +1,8 @@
 """Which differences between routes the test data supports."""
 
-from typing import Any
-
 import pandas as pd
 
-from sagnac.bench.report.columns import METRIC_NAMES, NEED_BACKGROUND, number, percent, percent_text, text
+from sagnac.bench.report.columns import METRIC_NAMES, NEED_BACKGROUND, Cell, Column, Row, percent, percent_text, text
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
 from sagnac.bench.report.words import Record, counted, listed
@@ -60,7 +58,7 @@ def both_ways(differences: pd.DataFrame, metric: str) -> pd.DataFrame:
     return pd.concat([rows, turned]).set_index(["route", "versus"])
 
 
-def verdict(gap: Any) -> str:
+def verdict(gap: Row) -> str:
     if gap["real"]:
         return "a real gain" if gap["difference"] > 0 else "a real loss"
     return "unproven after correction" if gap["low"] * gap["high"] > 0 else "unproven"
@@ -80,8 +78,9 @@ def leader_sentence(results: pd.DataFrame, differences: pd.DataFrame, metric: st
         opening, lead = f"{listed(leaders)} tie for best, at {best[metric]:.1%}.", "Their lead"
     else:
         opening, lead = f"{leaders[0]} scores best, at {percent_text(best, metric)}.", "Its lead"
-    if metric in _OPPOSITE and len(leaders) == 1 and pd.notna(best[other := _OPPOSITE[metric]]):
-        opening = f"{opening[:-1]}, with {best[other]:.1%} {METRIC_NAMES[other]}."
+    if metric in _OPPOSITE and pd.notna(best[other := _OPPOSITE[metric]]):
+        costs = dict.fromkeys(f"{cost:.1%}" for cost in ordered[other][: len(leaders)].agg(["min", "max"]))
+        opening = f"{opening[:-1]}, with {' to '.join(costs)} {METRIC_NAMES[other]}."
     if not real or not unproven:
         return f"{opening} {lead} is {'real' if real else 'unproven'} over {_all_of(others)}."
     if len(real) < len(unproven):
@@ -132,6 +131,10 @@ def fusion_sentences(record: Record, differences: pd.DataFrame) -> list[str]:
     return sentences
 
 
+def _p_value(row: Row) -> Cell:
+    return Cell("<0.001" if row["p_value"] < 0.001 else f"{row['p_value']:.3f}")
+
+
 def _add_pairs(page: Page, record: Record, differences: pd.DataFrame) -> None:
     table = differences.rename(columns=_BOUNDS)
     columns = [
@@ -139,7 +142,7 @@ def _add_pairs(page: Page, record: Record, differences: pd.DataFrame) -> None:
         text("route", "Route"),
         text("versus", "Versus"),
         _GAP,
-        number("p_value", "Corrected p", ".2g"),
+        Column("p_value", "Corrected p", _p_value),
         text("real", "Real"),
     ]
     table = table.assign(metric=table["metric"].map(METRIC_NAMES))

@@ -19,7 +19,9 @@ FEW_UNITS = 5
 
 def add_results(page: Page, record: Record, results: pd.DataFrame, predictions: pd.DataFrame) -> None:
     page.section("Results")
-    page.paragraph(f"“The paper” is “{paper.TITLE}”. {paper.CAUTION}")
+    page.paragraph(f"This benchmark follows the paper “{paper.TITLE}”. {paper.CAUTION}")
+    if record["background_class"] is not None:
+        page.paragraph("NAR is the share of background that raises an alarm, and FNR the share of threats that do not.")
     table = results.merge(paper.table_2(), on="route", how="left")
     columns = [
         text("route", "Route"),
@@ -47,14 +49,15 @@ def _basis(record: Record) -> str:
     units = "" if audit["unit"] == "segment" else f" from {counted(audit['test_groups'], audit['unit'])}"
     leaked = audit["test_segments_in_shared_recordings"]
     leak = f" {leaked:,} of them share a recording with the training data." if leaked else ""
-    return f"{LEVEL:.0%} intervals, on {tested}{units}.{leak}{seeds_note(record)}"
+    intervals = f"{LEVEL:.0%} intervals" if audit["test_groups"] > 1 else "No intervals"
+    return f"{intervals}, on {tested}{units}.{leak}{seeds_note(record)}"
 
 
 def _thin_alarms(record: Record, predictions: pd.DataFrame) -> list[str]:
     quiet = predictions["label"] == record["background_class"]
     units = {"NAR": predictions["group"][quiet].nunique(), "FNR": predictions["group"][~quiet].nunique()}
     return [
-        f"{name} rests on only {counted(count, record['audit']['unit'])}, too few for its interval to be trusted."
+        f"{name} rests on only {counted(count, record['audit']['unit'])}, too few to tell how much it varies."
         for name, count in units.items()
         if record["background_class"] is not None and 0 < count < FEW_UNITS
     ]
@@ -63,7 +66,10 @@ def _thin_alarms(record: Record, predictions: pd.DataFrame) -> list[str]:
 def _remarks(record: Record, results: pd.DataFrame) -> list[str]:
     remarks = [f"{name} did not run: {reason}." for name, reason in record["skipped"].items()]
     if improving := results["route"][results["still_improving"]].tolist():
-        remarks.append(f"Still improving when training stopped, so perhaps underrated: {listed(improving)}.")
+        remarks.append(
+            f"Still improving when training stopped, so perhaps underrated: {listed(improving)}. "
+            "The setting training.epochs allows longer."
+        )
     if record["inputs"] == "hybrid" and "cnn-b" in record["routes"]:
         remarks.append("Here cnn-b sees only the Sagnac channel. The paper's Branch B CNN sees six φ-OTDR channels.")
     if cao := cao_routes(record):
@@ -77,7 +83,7 @@ def _remarks(record: Record, results: pd.DataFrame) -> list[str]:
 def _estimates(table: pd.DataFrame, metric: str) -> Estimates:
     better = "lower" if metric in NEED_BACKGROUND else "higher"
     keys = (metric, f"{metric}_low", f"{metric}_high", f"paper_{metric}")
-    return Estimates(f"{METRIC_NAMES[metric]} (%), {better} is better", *(100 * table[key].to_numpy() for key in keys))
+    return Estimates(f"{METRIC_NAMES[metric]} (%)\n{better} is better", *(100 * table[key].to_numpy() for key in keys))
 
 
 def add_families(page: Page, record: Record, results: pd.DataFrame, differences: pd.DataFrame) -> None:

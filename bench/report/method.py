@@ -33,12 +33,13 @@ def add_method(page: Page, record: Record, further: Mapping[str, str] | None = N
 
 def _intervals(record: Record) -> str:
     audit = record["audit"]
+    if audit["test_groups"] < 2:
+        return f"None can be given, because the test data is a single {audit['unit']}."
     seeds = " and of the training seeds" if len(record["seeds"]) > 1 else ""
     return (
         f"Square brackets and bars are {statistics.LEVEL:.0%} intervals from {statistics.DRAWS:,} bootstrap draws of "
-        f"the {counted(audit['test_groups'], audit['unit'])} tested{seeds}. They are widened by Student's t, and a "
-        "score's is never narrower than Wilson's interval for independent segments. Test data of a single "
-        f"{audit['unit']} gives none."
+        f"the {counted(audit['test_groups'], audit['unit'])} tested{seeds}, widened by Student's t. A score's interval "
+        "is never narrower than Wilson's for independent segments. They do not cover the choice of training data."
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import xarray as xr
 
 from sagnac.bench.report.alarms import add_alarms
-from sagnac.bench.report.audit import add_audit
+from sagnac.bench.report.audit import add_audit, how_split
 from sagnac.bench.report.calibration import add_calibration
 from sagnac.bench.report.classes import add_classes
 from sagnac.bench.report.conditions import add_conditions
@@ -24,7 +24,7 @@ def write_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
     record, results, predictions, differences = run.record, run.results, run.predictions, run.differences
     sizes = f"{counted(len(results), 'route')}, {counted(len(record['classes']), 'class')}"
     page = Page(run.path, f"Benchmark on {listed(datasets)}", f"{origin(record)}. {sizes}.")
-    add_audit(page, record["audit"])
+    add_audit(page, record["audit"], how=how_split(record))
     add_data(page, record, datasets)
     add_results(page, record, results, predictions)
     add_gaps(page, record, results, differences)

@@ -11,7 +11,9 @@ TITLE = (
     "Evaluation Framework"
 )
 MARK = "Published, on other data"
-CAUTION = "The paper's figures come from its own recordings and split, so they are context and not a target."
+CAUTION = (
+    "The paper's figures come from its own six classes, recordings and split, so they are context and not a target."
+)
 
 _TABLE_2 = (  # our route, the paper's name, accuracy, macro-F1, NAR and FNR in percent, latency in ms
     ("stft-svm", "STFT + SVM", 41.25, 38.39, 36.25, 22.00, 0.0122),

@@ -12,6 +12,7 @@ from sagnac.bench.report.columns import Cell, Column
 
 _ROWS_A_PAGE = 20
 _HEADING_LETTERS = 11
+_TIGHT = r"\setlength{\tabcolsep}{4pt}"
 _SHRINK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _LATEX = str.maketrans(
     {letter: f"\\{letter}" for letter in "&%$#_{}"}
@@ -61,10 +62,16 @@ class Table:
         head = [r"\toprule", *self._latex_groups(), _latex_row(map(_latex_heading, self.columns)), r"\midrule"]
         body = [*(_latex_row(_latex_cell(cell) for cell in row) for row in self.rows), r"\bottomrule"]
         if long:
-            opening = [r"{\scriptsize", rf"\begin{{longtable}}{{{alignment}}}", _latex_row([caption])]
+            opening = [r"{\scriptsize" + _TIGHT, rf"\begin{{longtable}}{{{alignment}}}", _latex_row([caption])]
             lines = [*opening, *head, r"\endfirsthead", *head, r"\endhead", *body, r"\end{longtable}}"]
         else:
-            opening = [r"\begin{table}", r"\centering\small", caption, _SHRINK, rf"\begin{{tabular}}{{{alignment}}}"]
+            opening = [
+                r"\begin{table}",
+                r"\centering\small" + _TIGHT,
+                caption,
+                _SHRINK,
+                rf"\begin{{tabular}}{{{alignment}}}",
+            ]
             lines = [*opening, *head, *body, r"\end{tabular}}", r"\end{table}"]
         needs = f"% Needs the packages booktabs and {'longtable' if long else 'graphicx'}."
         return "\n".join([f"{needs} Names in other scripts need XeLaTeX and a font that has them.", *lines, ""])

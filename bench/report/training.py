@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from sagnac.bench.report import paper
 from sagnac.bench.report.columns import duration, number, percent, text
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
@@ -33,7 +34,7 @@ def add_training(page: Page, record: Record, results: pd.DataFrame, curves: pd.D
 
 def _add_costs(page: Page, record: Record, results: pd.DataFrame, curves: pd.DataFrame) -> None:
     epochs = results["route"].map(curves.groupby("route")["epoch"].max())
-    table = results.assign(
+    table = results.merge(paper.table_2(), on="route", how="left").assign(
         description=results["route"].map(describe_route),
         epochs=epochs,
         still_improving=results["still_improving"].astype(object).where(epochs.notna() | results["still_improving"]),
@@ -41,11 +42,16 @@ def _add_costs(page: Page, record: Record, results: pd.DataFrame, curves: pd.Dat
     columns = [
         text("route", "Route"),
         text("description", "What it is"),
+        text("paper_name", "In the paper's Table 2"),
         number("size", "Numbers learnt"),
         duration("train_s", "Training (s)"),
     ]
     if table["still_improving"].notna().any():
-        columns += [number("epochs", "Epochs"), text("still_improving", "Still improving")]
+        several = len(record["seeds"]) * record["audit"]["folds"] > 1
+        columns += [
+            number("epochs", "Most epochs" if several else "Epochs"),
+            text("still_improving", "Still improving"),
+        ]
     if len(record["seeds"]) > 1:
         columns.append(percent("accuracy_seed_sd", "Accuracy's SD over seeds (points)"))
     caption = (
@@ -53,8 +59,6 @@ def _add_costs(page: Page, record: Record, results: pd.DataFrame, curves: pd.Dat
         "search or compilation and without conditioning and features."
     )
     page.table("routes", table, columns, caption)
-    for name in results["route"][results["still_improving"]]:
-        page.warning(f"{name} was still improving on validation data when it stopped; raise training.epochs.")
 
 
 def curve_series(curves: pd.DataFrame, key: str, scale: float) -> list[Series]:

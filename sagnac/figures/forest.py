@@ -25,7 +25,7 @@ class Estimates(NamedTuple):
 
 
 def forest_figure(names: Sequence[str], panels: Sequence[Estimates], label: str, reference_label: str) -> Figure:
-    figure, grid = new_figure(1, len(panels), size_in=(WIDTH_IN, 1.0 + 0.25 * len(names)), squeeze=False)
+    figure, grid = new_figure(1, len(panels), size_in=(WIDTH_IN, 1.15 + 0.25 * len(names)), squeeze=False)
     rows = np.arange(len(names))
     for axes, panel in zip(grid[0], panels, strict=True):
         axes.barh(rows[::2], 1, height=1, color="0.955", transform=axes.get_yaxis_transform(), zorder=0)

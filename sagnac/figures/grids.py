@@ -26,7 +26,7 @@ _MOST_NUMBERED_CELLS = 2000
 _GAP_IN = 0.22
 _TITLE_IN = 0.3
 _LABEL_IN = 0.25
-_SLANT = math.radians(50)
+_SLANT_RAD = math.radians(50)
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class _Layout:
     below_in: float
     """Room for the columns' names."""
     across: int
+    slant_rad: float
+    numbered: bool
 
 
 def grid_figure(
@@ -56,7 +58,8 @@ def grid_figure(
     width_in, height_in = layout.cell_in * len(columns), layout.row_in * len(rows)
     pitch_in = (width_in + _GAP_IN, _TITLE_IN + height_in + layout.below_in)
     left_in = layout.left_in + _LABEL_IN * bool(row_label)
-    tall_in = math.ceil(len(grids) / layout.across) * pitch_in[1] + _LABEL_IN * bool(column_label)
+    top_in = _TITLE_IN + _LABEL_IN * (not layout.numbered)
+    tall_in = top_in - _TITLE_IN + math.ceil(len(grids) / layout.across) * pitch_in[1] + _LABEL_IN * bool(column_label)
     size_in = (left_in + layout.across * pitch_in[0] + _GAP_IN, max(tall_in, _width_in([row_label], 9)))
     figure, axes = new_figure(size_in=size_in)
     figure.set_layout_engine(None)
@@ -64,12 +67,14 @@ def grid_figure(
     axes.set_axis_off()
     for place, (title, values) in enumerate(grids.items()):
         down, along = divmod(place, layout.across)
-        box = Rectangle((left_in + along * pitch_in[0], _TITLE_IN + down * pitch_in[1]), width_in, height_in)
+        box = Rectangle((left_in + along * pitch_in[0], top_in + down * pitch_in[1]), width_in, height_in)
         _draw_grid(axes, box, shorten(title), values)
-        if layout.cell_in >= _NUMBERED_CELL_IN:
+        if layout.numbered:
             _write_numbers(axes, box, values, blank_zero)
         if layout.cell_in >= _NAMED_CELL_IN:
-            _write_names(axes, box, () if along else rows, columns, layout.font_pt)
+            _write_names(axes, box, () if along else rows, columns, layout)
+    if not layout.numbered:
+        _draw_key(axes, size_in[0] - _GAP_IN)
     axes.text(0.05, size_in[1] / 2, row_label, rotation=90, va="center", fontsize=9)
     axes.text((left_in + size_in[0]) / 2, size_in[1] - 0.08, column_label, ha="center", fontsize=9)
     axes.set(xlim=(0, size_in[0]), ylim=(size_in[1], 0))
@@ -77,7 +82,7 @@ def grid_figure(
 
 
 def _lay_out(n_grids: int, rows: Sequence[str], columns: Sequence[str]) -> _Layout:
-    left_in = max(_width_in(rows, 8), _width_in(columns[:1], 8) * math.cos(_SLANT)) + 0.15
+    left_in = max(_width_in(rows, 8), _width_in(columns[:1], 8) * math.cos(_SLANT_RAD)) + 0.15
     room_in = WIDTH_IN - left_in - _LABEL_IN - _GAP_IN
     crowded = n_grids > 1 and n_grids * len(rows) * len(columns) > _MOST_NUMBERED_CELLS
     cell_in = min(_CELL_IN, (room_in / (1 + crowded) - _GAP_IN) / len(columns))
@@ -85,8 +90,11 @@ def _lay_out(n_grids: int, rows: Sequence[str], columns: Sequence[str]) -> _Layo
     across = math.ceil(n_grids / math.ceil(n_grids / across))
     cell_in = min(max(_CELL_IN, 1.6 / len(columns)), (room_in / across - _GAP_IN) / len(columns))
     font_pt = min(8, 62 * cell_in)
-    below_in = _width_in(columns, font_pt) * math.sin(_SLANT) + 0.15 if cell_in >= _NAMED_CELL_IN else 0.1
-    return _Layout(cell_in, min(cell_in, max(_NUMBERED_CELL_IN, 0.9 / len(rows))), font_pt, left_in, below_in, across)
+    numbered = cell_in >= _NUMBERED_CELL_IN - 1e-9
+    slant_rad = _SLANT_RAD if numbered else math.pi / 2
+    below_in = _width_in(columns, font_pt) * math.sin(slant_rad) + 0.15 if cell_in >= _NAMED_CELL_IN else 0.1
+    row_in = min(cell_in, max(_NUMBERED_CELL_IN, 0.9 / len(rows)))
+    return _Layout(cell_in, row_in, font_pt, left_in, below_in, across, slant_rad, numbered)
 
 
 def _width_in(names: Sequence[str], font_pt: float) -> float:
@@ -106,6 +114,14 @@ def _draw_grid(axes: Axes, box: Rectangle, title: str, values: Percentages) -> N
     axes.text((left + right) / 2, top - 0.07, title, ha="center", fontsize=font_pt)
 
 
+def _draw_key(axes: Axes, right_in: float) -> None:
+    """What the shades mean, where no numbers say it."""
+    key = Rectangle((right_in - 2, 0.08), 1.6, 0.12)
+    _draw_grid(axes, key, "", np.linspace(0, 100, 21)[None])
+    axes.text(right_in - 2.05, 0.14, "0%", ha="right", va="center_baseline", fontsize=8)
+    axes.text(right_in - 0.35, 0.14, "100%", va="center_baseline", fontsize=8)
+
+
 def _write_numbers(axes: Axes, box: Rectangle, values: Percentages, blank_zero: bool) -> None:
     x, y = _centres(box, *values.shape)
     for (row, column), value in np.ndenumerate(values):
@@ -121,11 +137,12 @@ def _written(percent: float) -> str:
     return "<1" if 0 < percent <= 0.5 else ">99" if 99.5 <= percent < 100 - 1e-9 else f"{percent:.0f}"
 
 
-def _write_names(axes: Axes, box: Rectangle, rows: Sequence[str], columns: Sequence[str], font_pt: float) -> None:
+def _write_names(axes: Axes, box: Rectangle, rows: Sequence[str], columns: Sequence[str], layout: _Layout) -> None:
+    font_pt = layout.font_pt
     x, y = _centres(box, len(rows), len(columns))
     for name, height in zip(rows, y, strict=True):
         axes.text(box.get_x() - 0.06, height, name, ha="right", va="center_baseline", fontsize=font_pt)
-    bottom, degrees = box.get_y() + box.get_height() + 0.06, math.degrees(_SLANT)
+    bottom, degrees = box.get_y() + box.get_height() + 0.06, math.degrees(layout.slant_rad)
     for name, place in zip(columns, x, strict=True):
         axes.text(place, bottom, name, ha="right", va="center", rotation=degrees, rotation_mode="anchor", size=font_pt)
 

@@ -126,6 +126,8 @@ def _draw(axes: Axes, panel: Panel, looks: Mapping[str, dict[str, Any]], lines: 
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.xaxis.set_minor_locator(NullLocator())
+    elif all(np.asarray(series.x).dtype.kind in "iu" for series in panel.series):
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
 
 
 def _draw_series(axes: Axes, x: np.ndarray, series: Series, style: dict[str, Any], lines: bool) -> None:

@@ -6,6 +6,8 @@ import pytest
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from sagnac.bench.benchmark import benchmark
+from sagnac.bench.report.headline import add_results
+from sagnac.bench.report.page import Page
 from sagnac.tables import read_csv
 from tests.bench.report.reading import AWKWARD, Reading, nearest
 from tests.synthetic import QUICK, tones
@@ -111,9 +113,28 @@ def test_scores_by_condition_follow_each_segments_truth(run, data):
     assert list(found["condition"]) == ["under −10 dB", "−10 to 0 dB", "0 to 10 dB", "10 dB or more"]
 
 
+def test_alarm_rates_by_condition_count_only_mistakes_about_the_background(run, data):
+    rows = run.predictions.query("route == '001'")
+    rows = rows[data["scenario"].values[rows["segment"]] == "B"]
+    quiet, silent = rows["label"] == "background", rows["predicted"] == "background"
+    found = table(run, "by_scenario").query("route == '001' and condition == 'B'")
+    np.testing.assert_allclose(found[["nar", "fnr"]], [[1 - silent[quiet].mean(), silent[~quiet].mean()]])
+
+
 def test_only_the_route_that_was_still_improving_is_flagged(page):
     assert "perhaps underrated: <b>x</b>." in page.text
-    assert page.text.count("was still improving") == 1
+    assert [row[-2] for row in page.tables[-1]] == ["Still improving", "–", "yes", "–", "no"]
+
+
+def test_skipped_routes_and_unlike_comparisons_are_explained(run, tmp_path):
+    routes = dict.fromkeys(("cnn-b", "cao-svm"), run.record["routes"]["stft-svm"])
+    record = run.record | {"skipped": {"cao-cnn": "it needs more samples"}, "inputs": "hybrid", "routes": routes}
+    report = Page(tmp_path, "title")
+    add_results(report, record, run.results, run.predictions)
+    text = Reading(report.write()).text
+    assert "cao-cnn did not run: it needs more samples." in text
+    assert "cnn-b sees only the Sagnac channel" in text
+    assert "(cao-svm) use their authors' own preprocessing" in text
 
 
 def test_one_route_without_background_on_a_leaky_split_says_so():
@@ -132,6 +153,7 @@ def test_a_class_that_was_never_trained_counts_as_errors_on_the_other_dataset():
     run = benchmark(simulated(tones()), routes={"a": nearest(), "b": nearest(9)}, test_on=tested)
     page = Reading(run.report)
     assert "Trained on simulated data, tested on real recordings" in page.text
+    assert "Split Tested on another dataset" in page.text
     assert "No route was trained on new;" in page.text
     assert "NAR rests on only 3 recordings" in page.text
     new = table(run, "class_scores").query("`class` == 'new'")
