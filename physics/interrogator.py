@@ -124,8 +124,9 @@ def _perturbation(
     event_rad: Float[Array, "cell time"], stretch: Stretch, ambient: Ambient, moment: Moment
 ) -> Float[Array, "cell time"]:
     """The phase of each cell's echo, less its static part: the event, the laser and the ambient strain."""
-    walk = phase_walk(stretch.laser_key, stretch.first_cell, moment.first_sample, event_rad.shape)
-    waveforms = _ambient_waveforms(ambient, moment, event_rad.shape[1])
+    cells, samples = event_rad.shape
+    walk = phase_walk(stretch.laser_key, stretch.first_cell, moment.first_sample, (cells, samples))
+    waveforms = _ambient_waveforms(ambient, moment, samples)
     ambient_rad = sum(ambient.patterns_rad[:, row, None] * waveforms[None, row] for row in range(len(waveforms)))
     return event_rad + ambient_rad + stretch.laser_step_rad * walk
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Complex, Float
 
-from sagnac.physics.fibre import travel_time_s
+from sagnac.physics.fibre import Value, travel_time_s
 from sagnac.physics.noise import Index, Key, coloured_noise, white_noise
 from sagnac.physics.polarization import Scalar
 from sagnac.physics.trigonometry import TURN_RAD, angle, cos_sin, phasor, unwrap
@@ -27,7 +27,7 @@ class Ports(NamedTuple):
     """The deviation of one sample of demodulated phase."""
 
 
-def transit_difference_s(position_m: float, loop_length_m: float, group_index: float) -> float:
+def transit_difference_s(position_m: Value, loop_length_m: float, group_index: float) -> Value:
     """How much sooner one beam than the other passes `position_m`. It changes sign at the loop's midpoint."""
     return travel_time_s(loop_length_m - 2 * position_m, group_index)
 

@@ -5,7 +5,6 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.random import threefry2x32_p
 from jaxtyping import Complex, Float, Int, UInt32
 
 from sagnac.physics.trigonometry import TURN_RAD, cos_sin
@@ -15,12 +14,24 @@ Index = Int[Array, ""] | int
 
 
 def random_words(key: Key, first_row: Index, first_sample: Index, shape: tuple[int, int]) -> tuple[Array, Array]:
-    """Two arrays of 32 random bits: the Threefry cipher of each row and sample number."""
-    rows, samples = (
-        (lax.broadcasted_iota(jnp.int32, shape, axis) + first).astype(jnp.uint32)
-        for axis, first in enumerate((first_row, first_sample))
-    )
-    return tuple(threefry2x32_p.bind(jnp.full(shape, key[0]), jnp.full(shape, key[1]), rows, samples))
+    """Two arrays of 32 random bits: keyed hashes of each row and sample number.
+
+    JAX's own generator would cost more than the coherent sum, and this one joins the loop that uses it.
+    """
+    rows = (first_row + jnp.arange(shape[0])[:, None]).astype(jnp.uint32)
+    samples = (first_sample + jnp.arange(shape[1])[None, :]).astype(jnp.uint32)
+    row_keys = [_hash(4 * rows + part, key[0], key[1]) for part in range(4)]
+    return _hash(samples, *row_keys[:2]), _hash(samples, *row_keys[2:])
+
+
+def _hash(word: Array, *keys: Array) -> Array:
+    """For each key, a round of MurmurHash3's finaliser, in which every input bit flips half the output bits."""
+    for key in keys:
+        word = word ^ key
+        word = (word ^ (word >> 16)) * jnp.uint32(0x85EBCA6B)
+        word = (word ^ (word >> 13)) * jnp.uint32(0xC2B2AE35)
+        word = word ^ (word >> 16)
+    return word
 
 
 @partial(jax.jit, static_argnames="shape")

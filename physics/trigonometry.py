@@ -14,7 +14,7 @@ TURN_RAD = 2 * math.pi
 
 def _series_in_square(function: Callable[[np.ndarray], np.ndarray], limit: float, degree: int) -> list[float]:
     fitted = Chebyshev.interpolate(lambda square: function(np.sqrt(square)), degree, domain=[0, limit**2])
-    return fitted.convert(kind=Polynomial).coef.tolist()
+    return np.asarray(fitted.convert(kind=Polynomial).coef, float).tolist()
 
 
 _SINE = _series_in_square(lambda turns: np.sin(TURN_RAD * turns) / turns, 0.5, 5)

@@ -32,7 +32,6 @@ class Medium(NamedTuple):
     """How far to each side the source itself reaches."""
 
 
-@jax.jit
 def transfer(frequency_hz: Float[Array, " frequency"], medium: Medium) -> Complex[Array, "metre frequency"]:
     """The mean strain of each metre of fibre, counted outwards from the source, for a source of unit strength."""
     frequency_hz = frequency_hz[None, :]
@@ -65,7 +64,7 @@ def propagate(
     span: tuple[int, int],
 ) -> tuple[Float[Array, "metre time"], Float[Array, " time"]]:
     """Over the samples `span` of `source`: the wave at each metre, and the loop's response to their weighted sum."""
-    frequency_hz = np.fft.rfftfreq(len(source), 1 / rate_hz).astype(np.float32)
+    frequency_hz = jnp.asarray(np.fft.rfftfreq(len(source), 1 / rate_hz), jnp.float32)
     spectra = transfer(frequency_hz, medium) * jnp.fft.rfft(source)[None, :]
-    heard = (loop_weights.astype(spectra.dtype) @ spectra) * loop_response(jnp.asarray(frequency_hz), transit_s, lag_s)
+    heard = (loop_weights.astype(spectra.dtype) @ spectra) * loop_response(frequency_hz, transit_s, lag_s)
     return jnp.fft.irfft(spectra)[:, slice(*span)], jnp.fft.irfft(heard)[slice(*span)]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft
 
 from sagnac.physics.fibre import echo_amplitude
-from sagnac.physics.loop import Ports
+from sagnac.physics.loop import Ports, transit_difference_s
 from sagnac.physics.polarization import forward_matrices
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.seeds import complex_normal, from_db, generator
@@ -27,6 +27,8 @@ class Day:
     tones_hz: np.ndarray
     tones_nanostrain: np.ndarray
     noise_level: float
+    loop_moment_m_s: float
+    """The ambient patterns integrated along the fibre, weighted by the difference of the beams' transit times."""
     ports: Ports
 
 
@@ -47,6 +49,7 @@ def draw_day(plan: Plan, name: str) -> Day:
         generator(name, "levels").normal(0, ambient.day_spread_db, 1 + len(ambient.tones_hz))
     )
     errors = generator(name, "ports").standard_normal((2, 3), dtype=np.float32)
+    transits_s = transit_difference_s(cell_m * np.arange(cells), plan.scenario.loop_length_m, fibre.group_index)
     return Day(
         reflectivity=brightness * complex_normal(generator(name, "scatterers"), cells) / math.sqrt(2),
         forward=np.asarray(forward_matrices(turns, cell_m / fibre.polarization_length_m)),
@@ -54,6 +57,7 @@ def draw_day(plan: Plan, name: str) -> Day:
         tones_hz=ambient.tones_hz * generator(name, "tones").lognormal(0, ambient.tone_spread, len(ambient.tones_hz)),
         tones_nanostrain=np.multiply(ambient.tones_nanostrain, tone_levels),
         noise_level=noise_level,
+        loop_moment_m_s=float(np.linalg.norm((patterns * transits_s).sum(axis=1) * cell_m)),
         ports=Ports(
             gain=1 + loop.gain_error * errors[0],
             angle_error_rad=loop.angle_error_rad * errors[1],
@@ -71,4 +75,4 @@ def relative_echo(plan: Plan, position_m: np.ndarray) -> np.ndarray:
 def _smooth_field(rng: np.random.Generator, rows: int, cells: int, length_cells: float) -> np.ndarray:
     """Gaussian values of variance 1 whose correlation at a distance d is exp(-(d / length)^2)."""
     gain = np.exp(-((np.pi * fft.fftfreq(cells) * length_cells) ** 2) / 2)
-    return fft.fft(complex_normal(rng, rows, cells) * (gain / np.linalg.norm(gain))).real
+    return fft.fft(complex_normal(rng, rows, cells) * (gain / np.sqrt(np.square(gain).sum()))).real

@@ -9,9 +9,11 @@ from jax import Array
 from scipy import fft
 
 from sagnac.errors import SagnacError
+from sagnac.physics.receivers import power
 from sagnac.physics.waves import REACH_M, Medium, fence_response, propagate, transfer
 from sagnac.scenarios.geometry import fft_length
-from sagnac.scenarios.instrument import noise_variance_rad2, transit_difference_s
+from sagnac.scenarios.loop import transit_difference_s
+from sagnac.scenarios.otdr import noise_variance_rad2
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.seeds import from_db, generator
 from sagnac.scenarios.settings import Scenario, Source
@@ -52,8 +54,7 @@ class Event:
 
     def mean_square_rad2(self, gauge_weights: np.ndarray) -> float:
         """Over the whole waveform, on the strongest of these gauges."""
-        response = gauge_weights @ np.asarray(transfer(self.band_hz, self.medium))
-        return float((np.abs(response) ** 2 @ self.band_power).max())
+        return float(_strongest(gauge_weights, self.medium, self.band_hz, self.band_power))
 
 
 def margins(scenario: Scenario) -> tuple[int, int]:
@@ -70,7 +71,7 @@ def draw_event(plan: Plan, name: str, source: str, position_m: float, first_samp
     scenario, spec, rng = plan.scenario, plan.scenario.sources[source], generator(name, "path")
     strength_db = rng.uniform(*scenario.events.strength_db)
     coupling, medium = _draw_coupling(rng, scenario.site.coupling_db), _draw_medium(rng, scenario, spec)
-    waveform = _perform(plan, name, source, samples)
+    waveform = perform(plan, name, source, samples)
     length = fft_length(samples)
     spectrum, frequency_hz = fft.rfft(waveform, length), fft.rfftfreq(length, 1 / plan.rate_hz).astype(np.float32)
     if spec.path == "fence":
@@ -106,6 +107,11 @@ def mix(weights: np.ndarray, waves: Array) -> Array:
     return weights @ waves
 
 
+@jax.jit
+def _strongest(weights: Array, medium: Medium, band_hz: Array, band_power: Array) -> Array:
+    return (power(weights.astype(np.complex64) @ transfer(band_hz, medium)) @ band_power).max()
+
+
 def snr_db(scenario: Scenario, mean_square_rad2: float) -> float:
     return 10 * math.log10(max(mean_square_rad2, 1e-30) / noise_variance_rad2(scenario))
 
@@ -117,7 +123,7 @@ def fade_ends(waveform: np.ndarray, samples: int) -> None:
     waveform[len(waveform) - len(ramp) :] *= ramp[::-1]
 
 
-def _perform(plan: Plan, name: str, source: str, samples: int) -> np.ndarray:
+def perform(plan: Plan, name: str, source: str, samples: int) -> np.ndarray:
     """Call the source's function, and scale what it gives to a peak of 1."""
     take = Take(generator(name, "source"), samples, plan.rate_hz, plan.scenario.instrument.samples / plan.rate_hz)
     try:
@@ -143,19 +149,21 @@ def _draw_coupling(rng: np.random.Generator, spread_db: float) -> np.ndarray:
 def _draw_medium(rng: np.random.Generator, scenario: Scenario, source: Source) -> Medium:
     soil, fence, extent_m = scenario.site.soil, scenario.site.fence, source.extent_m
     if source.path == "soil":
-        drawn = (rng.uniform(*span) for span in (soil.distance_m, soil.speed_m_s, soil.quality))
-        return Medium(*drawn, 0.5, math.inf, extent_m)
+        distance_m, speed_m_s, quality = (
+            rng.uniform(*span) for span in (soil.distance_m, soil.speed_m_s, soil.quality)
+        )
+        return Medium(distance_m, speed_m_s, quality, 0.5, math.inf, extent_m)
     if source.path == "fence":
         speed_m_s, quality, decay_m = (rng.uniform(*span) for span in (fence.speed_m_s, fence.quality, fence.decay_m))
         return Medium(FENCE_OFFSET_M, speed_m_s, quality, 0.0, decay_m, extent_m)
     return Medium(1.0, math.inf, math.inf, 0.0, 1e-3, max(extent_m, 0.5))
 
 
-def _power_by_band(frequency_hz: np.ndarray, power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _power_by_band(frequency_hz: np.ndarray, spectrum: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A long spectrum as a few bands, narrow at low frequencies: their middles and their power."""
-    starts = (np.linspace(0, 1, POWER_BANDS, endpoint=False) ** 2 * len(power)).astype(int)
-    ends = np.append(starts[1:], len(power))
-    return frequency_hz[(starts + ends) // 2], np.add.reduceat(power, starts) * (ends > starts)
+    starts = (np.linspace(0, 1, POWER_BANDS, endpoint=False) ** 2 * len(spectrum)).astype(int)
+    ends = np.append(starts[1:], len(spectrum))
+    return frequency_hz[(starts + ends) // 2], np.add.reduceat(spectrum, starts) * (ends > starts)
 
 
 def _cut(waveform: np.ndarray, start: int, samples: int) -> np.ndarray:

@@ -17,17 +17,22 @@ def preset_names() -> list[str]:
     return sorted(path.stem for path in (FOLDER / "presets").glob("*.toml"))
 
 
-def load_scenario(scenario: str | Path, settings: Mapping[str, Any] | None = None) -> Scenario:
-    """A preset or a TOML file under `settings`. A file without classes has those of `paper`."""
-    path = _locate(scenario)
+def load_scenario(scenario: str | Path, settings: Mapping[str, Any] | None = None, source: str = "") -> Scenario:
+    """A preset or a TOML file under `settings`. A file without classes has those of `paper`.
+
+    Messages start with `source`, or else with `scenario`.
+    """
+    path, source = _locate(scenario), source or str(scenario)
     given = _anchor_files(read_toml(path), path.parent)
     base = read_toml(FOLDER / "sources.toml")
     if "classes" not in given:
         base |= read_toml(FOLDER / "presets" / "paper.toml")
     overrides = _anchor_files(merge({}, settings), Path.cwd())
-    loaded = resolve(Scenario, _lay_over(base, given), overrides, str(scenario))
+    base = _lay_over(base, given)
+    _refuse_misspelt_classes(base, overrides, source)
+    loaded = resolve(Scenario, base, overrides, source)
     if faults := list(_impossibilities(loaded)):
-        raise SagnacError(f"{scenario}: {'; '.join(faults)}")
+        raise SagnacError(f"{source}: {'; '.join(faults)}")
     return loaded
 
 
@@ -55,6 +60,13 @@ def _lay_over(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
             for name, source in sources.items()
         }
     return base | given | {"sources": sources}
+
+
+def _refuse_misspelt_classes(base: dict[str, Any], overrides: dict[str, Any], source: str) -> None:
+    known, changed = base["classes"], overrides.get("classes")
+    for label, keys in changed.items() if isinstance(changed, dict) and isinstance(known, dict) else ():
+        if label not in known and isinstance(keys, dict) and "sources" not in keys:
+            raise SagnacError(f"{source}: classes.{label} is new, so give its sources too, or {suggest(label, known)}")
 
 
 def _anchor_files(data: dict[str, Any], folder: Path) -> dict[str, Any]:

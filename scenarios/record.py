@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import zarr
@@ -16,7 +17,8 @@ from sagnac.physics.trigonometry import TURN_RAD
 from sagnac.physics.waves import REACH_M
 from sagnac.scenarios.days import draw_day
 from sagnac.scenarios.events import GUARD_S, Event, draw_event, fade_ends, felt, margins, mix, snr_db
-from sagnac.scenarios.instrument import output_per_rad, set_up_otdr, set_up_sagnac, true_lag
+from sagnac.scenarios.loop import set_up_sagnac, true_lag
+from sagnac.scenarios.otdr import output_per_rad, set_up_otdr
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.seeds import digest, generator
 from sagnac.scenarios.sources import quiet
@@ -64,7 +66,7 @@ class RecordMaker:
         first_cell = self.first_cell + block.channels.start * layout.channel_cells
         cells_m = plan.geometry.cells_m(first_cell)
         with_loop = plan.scenario.loop.enabled and block.channels.start == 0
-        event_rad = np.zeros((layout.cells, layout.samples + 1), np.float32)
+        event_rad = jnp.zeros((layout.cells, layout.samples + 1))
         loop_rad = np.zeros(layout.samples, np.float32)
         for incident in self._felt_during(block.samples):
             near = cells_m[0] - REACH_M < incident.position_m < cells_m[-1] + REACH_M
@@ -73,7 +75,7 @@ class RecordMaker:
                 waves, heard_rad = felt(plan, event, true_lag(plan.scenario, self.name, event.position_m), window)
                 loop_rad += np.asarray(heard_rad)[1:]
                 if near:
-                    event_rad += np.asarray(mix(event.weights(cells_m), waves))
+                    event_rad += mix(event.weights(cells_m), waves)
         fades_m = [incident.position_m for incident in self.incidents]
         otdr = set_up_otdr(plan, day, self.name, first_cell, fades_m).store(event_rad, window)[0]
         channels, samples = (part.stop - part.start for part in (block.channels, block.samples))
@@ -160,7 +162,8 @@ def _scatter(plan: Plan, name: str, wanted: int, span_m: tuple[float, float], sa
     if not choices:
         return ()
     rng, shares, gap = generator(name, "incidents"), np.array([share for *_, share in choices]), APART_S * plan.rate_hz
-    placed, taken = [], np.empty((wanted, 3))
+    placed: list[Incident] = []
+    taken = np.empty((wanted, 3))
     for number in range(wanted):
         label, source, _ = choices[rng.choice(len(choices), p=shares / shares.sum())]
         length = min(samples, max(16, round(rng.uniform(*plan.scenario.record.event_s) * plan.rate_hz)))

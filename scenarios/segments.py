@@ -4,13 +4,15 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from sagnac.data.store import Block, Signals
 from sagnac.scenarios.days import draw_day
 from sagnac.scenarios.events import Event, draw_event, felt, margins, mix, snr_db
-from sagnac.scenarios.instrument import Otdr, Sagnac, set_up_otdr, set_up_sagnac, true_lag
+from sagnac.scenarios.loop import Sagnac, set_up_sagnac, true_lag
+from sagnac.scenarios.otdr import Otdr, set_up_otdr
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.schedule import Recording
 from sagnac.scenarios.seeds import generator
@@ -83,8 +85,8 @@ def make_segment(plan: Plan, recording: Recording, window: int) -> tuple[np.ndar
     """One segment, from source to converter: both sensors' signals, `snr_db` and `fade_db`."""
     scene, layout = _stage(plan, recording.name, recording.day, recording.source), plan.geometry.layout
     if scene.event is None:
-        event_rad = np.zeros((layout.cells, layout.samples + 1), np.float32)
-        loop_rad, snr = event_rad[0], math.nan
+        event_rad = jnp.zeros((layout.cells, layout.samples + 1))
+        loop_rad, snr = np.zeros(layout.samples + 1, np.float32), math.nan
     else:
         waves, heard_rad = felt(plan, scene.event, scene.place.lag, window)
         event_rad, loop_rad = mix(scene.cell_weights, waves), np.asarray(heard_rad)

@@ -10,6 +10,8 @@ from sagnac.errors import suggest
 from sagnac.settings import Settings
 
 DEFAULT_SEVERITY = 0.5
+MAX_LASER_DRIFT_HZ_S = 2e7
+MAX_THERMAL_DRIFT_NANOSTRAIN_S = 1000.0
 
 
 def _span(least: float, most: float) -> list[Any]:
@@ -51,7 +53,9 @@ class Instrument(Settings):
 class Laser(Settings):
     wavelength_m: float = Field(1550e-9, ge=4e-7, le=2.5e-6, description="in vacuum, m")
     linewidth_hz: float = Field(100.0, ge=0, le=1e6, description="Lorentzian width, Hz")
-    drift_hz_s: float = Field(50e3, ge=0, le=2e7, description="rms rate at which the frequency drifts, Hz/s")
+    drift_hz_s: float = Field(
+        50e3, ge=0, le=MAX_LASER_DRIFT_HZ_S, description="rms rate at which the frequency drifts, Hz/s"
+    )
 
 
 class Fibre(Settings):
@@ -97,6 +101,9 @@ class Loop(Settings):
 class Interference(Settings):
     probability: float = Field(0.3, ge=0, le=1, description="of each of far wind, rain and traffic in a recording")
     strength_db: Decibels = Field((-20.0, 10.0), description="each one's summed phase over events.reference_rad, dB")
+    ambient_db: float = Field(
+        -32.0, ge=-200, le=0, description="the loop's share of the fibre's summed ambient strain, dB"
+    )
 
 
 class Ambient(Settings):
@@ -105,7 +112,9 @@ class Ambient(Settings):
     tone_spread: float = Field(0.2, ge=0, le=1, description="deviation of a tone's log frequency between days")
     noise_hz: Frequencies = Field((2.0, 10.0, 100.0), description="corners of the ground noise; none above, Hz")
     noise_nanostrain_rthz: Levels = Field((0.02, 0.01, 0.002), description="at each corner, nanostrain/sqrt(Hz)")
-    drift_nanostrain_s: float = Field(0.2, ge=0, le=1000, description="rms rate of thermal drift, nanostrain/s")
+    drift_nanostrain_s: float = Field(
+        0.2, ge=0, le=MAX_THERMAL_DRIFT_NANOSTRAIN_S, description="rms rate of thermal drift, nanostrain/s"
+    )
     length_m: float = Field(30.0, ge=1, le=1e4, description="length of fibre that moves together, m")
     place_spread_db: float = Field(3.0, ge=0, le=20, description="deviation of the level along the fibre, dB")
     day_spread_db: float = Field(3.0, ge=0, le=20, description="deviation of the level between days, dB")
@@ -157,7 +166,7 @@ class Recordings(Settings):
 
 class Record(Settings):
     channels: int = Field(100, ge=1, le=20_000, description="channels in a continuous record")
-    start_m: float | None = Field(None, ge=0, description="position of its first channel, m; mid-gauge if unset")
+    start_m: float | None = Field(None, ge=0, description="position of its first channel, m; half a spacing if unset")
     events_km_min: float = Field(12.0, ge=0, le=100, description="events on each km in each minute")
     event_s: Positive = Field((3.0, 8.0), description="length of an event, s")
 
@@ -196,6 +205,10 @@ class Scenario(Settings):
     record: Record = Record()
     classes: dict[str, EventClass]
     sources: dict[str, Source]
+
+    @property
+    def loop_length_m(self) -> float:
+        return self.fibre.length_m + self.loop.delay_coil_m
 
     @model_validator(mode="before")
     @classmethod

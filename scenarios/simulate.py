@@ -15,9 +15,10 @@ import sagnac
 from sagnac.data.schema import Header
 from sagnac.data.store import CHUNK_BYTES, write_dataset
 from sagnac.errors import SagnacError
+from sagnac.scenarios.events import margins, perform
 from sagnac.scenarios.geometry import geometry_of
-from sagnac.scenarios.instrument import stored_dtype
 from sagnac.scenarios.loading import load_scenario
+from sagnac.scenarios.otdr import stored_dtype
 from sagnac.scenarios.plan import Plan, make_plan
 from sagnac.scenarios.record import plan_record
 from sagnac.scenarios.schedule import schedule
@@ -66,7 +67,8 @@ def simulate(
     recipe = {"plan": plan.identity, "segments": segments, "record_s": record_s, "version": sagnac.__version__}
     job["table"]["source"] = name
     cell_samples = plan.geometry.layout.cells * plan.geometry.layout.samples
-    threads = max(1, min(os.cpu_count() or 1, MAX_THREADS, MAX_CELL_SAMPLES // 4 // cell_samples))
+    threads = max(1, min((os.cpu_count() or 1) + 1, MAX_THREADS, MAX_CELL_SAMPLES // 4 // cell_samples))
+    _keep_freed_memory()
     return write_dataset(
         output, recipe=recipe, description=f"Simulating {name}", overwrite=overwrite, threads=threads, **job
     )
@@ -126,6 +128,11 @@ def _checked_plan(scenario: Scenario, seed: int, channels: int) -> Plan:
             f"a segment would have {layout.cells:,} cells of fibre for {layout.samples:,} samples (the limit of their "
             f"product is {MAX_CELL_SAMPLES:,}); lower instrument.channels or instrument.samples, or use --record"
         )
+    # A faulty source is refused now, before anything is written.
+    trial_samples = layout.samples + sum(margins(scenario))
+    for source in plan.functions:
+        if not plan.is_quiet(source):
+            perform(plan, "trial", source, trial_samples)
     return plan
 
 
@@ -161,6 +168,11 @@ def _tell_of_compromises(plan: Plan) -> None:
         logger.info("Segments are under a second, so slower rhythms are quickened to put a blow in each.")
     if plan.rate_hz < FULL_BAND_RATE_HZ:
         logger.info(f"Sources reach 1,500 Hz; what lies above {plan.rate_hz / 2:g} Hz is lost or aliased.")
+
+
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it reuses smaller ones instead of paging each in afresh."""
+    np.empty(30 << 20, np.uint8)
 
 
 def _whole_number(option: str, value: Any) -> int:

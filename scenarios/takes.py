@@ -39,10 +39,10 @@ class Take:
     def noise(self, low_hz: float, high_hz: float, duration_s: float | None = None) -> np.ndarray:
         """Gaussian noise of rms 1 in a band, for the whole take or for `duration_s`."""
         samples = self.samples if duration_s is None else self._count(duration_s)
-        length = fft_length(samples)
+        length = fft_length(samples) if duration_s is None else 1 << samples.bit_length()  # few lengths, few FFT plans
         bins = min(length // 2, int(3 * high_hz * length / self.rate_hz) + 2)
         gain = np.sqrt(band_power(np.arange(bins + 1) * (self.rate_hz / length), low_hz, high_hz))
-        gain = (gain / (2 * np.linalg.norm(gain))).astype(np.float32)
+        gain = (gain / (2 * np.sqrt(np.square(gain).sum()))).astype(np.float32)
         return irfft(gain * complex_normal(self.rng, bins + 1), length, norm="forward")[:samples]
 
     def decay(self, duration_s: float) -> np.ndarray:

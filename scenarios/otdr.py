@@ -1,4 +1,4 @@
-"""Both sensors during one recording: the draws that set them up, and a window of what each then stores.
+"""The φ-OTDR during one recording: the draws that set it up, and a window of what it then stores.
 
 Nothing here knows of classes or sources.
 """
@@ -6,10 +6,11 @@ Nothing here knows of classes or sources.
 import math
 from dataclasses import dataclass
 
+import jax
 import numpy as np
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
 
-from sagnac.physics import laser, loop
+from sagnac.physics import laser
 from sagnac.physics.fibre import phase_per_elongation_rad_m
 from sagnac.physics.interrogator import Ambient, Detector, Moment, Stretch, interrogate
 from sagnac.physics.receivers import quadrature_noise
@@ -19,8 +20,6 @@ from sagnac.scenarios.geometry import fft_length
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.seeds import complex_normal, from_db, generator, noise_key
 from sagnac.scenarios.settings import Scenario
-from sagnac.scenarios.sources import RAIN_HZ, VEHICLE_HZ, WIND_HZ
-from sagnac.scenarios.takes import band_power
 
 DEFAULT_FADE_M = 30.0
 DRIFT_LINES = 8
@@ -29,16 +28,18 @@ NOISE_MARGIN_S = 0.5
 HEADROOM = 6.0
 """The coherent converters' full scale, over the rms field from the nearest fibre."""
 
+_to_device = jax.jit(lambda arrays: arrays)  # several times quicker than jax.device_put on many small arrays
+
 
 @dataclass(frozen=True)
 class Otdr:
     plan: Plan
+    line_cycles: np.ndarray
     stretch: Stretch
     ambient: Ambient
     detector: Detector
-    line_cycles: np.ndarray
 
-    def store(self, event_rad: ArrayLike, window: int) -> tuple[np.ndarray, np.ndarray]:
+    def store(self, event_rad: jax.Array, window: int) -> tuple[np.ndarray, np.ndarray]:
         """The channels of the recording's `window`-th segment, and each cell's polarization efficiency."""
         layout = self.plan.geometry.layout
         first = window * layout.samples - 1
@@ -47,18 +48,6 @@ class Otdr:
         moment = Moment(first, TURN_RAD * (self.line_cycles * first % 1), wander_rad)
         stored, efficiency = interrogate(event_rad, self.stretch, self.ambient, self.detector, moment, layout)
         return np.asarray(stored, dtype=stored_dtype(self.plan.scenario)), np.asarray(efficiency)
-
-
-@dataclass(frozen=True)
-class Sagnac:
-    samples: int
-    interference_gain: np.ndarray
-    ports: loop.Ports
-    keys: tuple[np.ndarray, np.ndarray]
-
-    def store(self, event_rad: ArrayLike, window: int) -> np.ndarray:
-        first = window * self.samples
-        return np.asarray(loop.listen(event_rad, self.interference_gain, self.ports, self.keys, first, self.samples))
 
 
 def stored_dtype(scenario: Scenario) -> str:
@@ -75,7 +64,7 @@ def noise_variance_rad2(scenario: Scenario) -> float:
 
 def output_per_rad(plan: Plan) -> float:
     """What one radian, or one radian a sample, is in the stored quantity."""
-    strain = 1 / (_phase_per_elongation(plan.scenario) * plan.geometry.gauge_m)
+    strain = 1 / (phase_per_elongation(plan.scenario) * plan.geometry.gauge_m)
     return {"strain": strain, "strain_rate": strain * plan.rate_hz}.get(plan.scenario.instrument.quantity, 1.0)
 
 
@@ -92,46 +81,16 @@ def set_up_otdr(plan: Plan, day: Day, recording: str, first_cell: int, fades_m: 
     line_cycles, amplitudes, noise_level = _draw_lines(plan, day, recording)
     ambient = Ambient(
         patterns_rad=_patterns_rad(plan, day, first_cell),
-        noise_gain=(noise_level * _ground_noise_gain(plan)).astype(np.float32),
+        noise_gain=(noise_level * ground_noise_gain(plan)).astype(np.float32),
         noise_key=noise_key(recording, "ground"),
         line_cycles=line_cycles,
         line_amplitudes=amplitudes,
     )
-    return Otdr(plan, _draw_stretch(plan, day, recording, first_cell, fades_m), ambient, detector, line_cycles)
+    stretch = _draw_stretch(plan, day, recording, first_cell, fades_m)
+    return Otdr(plan, line_cycles, *_to_device((stretch, ambient, detector)))
 
 
-def set_up_sagnac(plan: Plan, day: Day, recording: str) -> Sagnac:
-    """The loop, with whatever wind, rain and traffic there are along the rest of the fibre."""
-    scenario, rng, frequency_hz = plan.scenario, generator(recording, "interference"), _noise_frequencies_hz(plan)
-    unit_rad = scenario.events.gain * scenario.events.reference_rad * from_db(scenario.loop.coupling_db)
-    power_gain = np.zeros_like(frequency_hz)
-    for band_hz in (WIND_HZ, RAIN_HZ, VEHICLE_HZ):
-        present = rng.uniform() < scenario.interference.probability
-        rms_rad = unit_rad * from_db(rng.uniform(*scenario.interference.strength_db))
-        transit_s = transit_difference_s(scenario, rng.uniform(0, scenario.fibre.length_m))
-        if present:
-            shape = band_power(frequency_hz, *band_hz)
-            power_gain += shape / shape.mean() * (rms_rad * np.sin(np.pi * frequency_hz * transit_s)) ** 2
-    keys = noise_key(recording, "far"), noise_key(recording, "ports")
-    return Sagnac(scenario.instrument.samples, np.sqrt(power_gain).astype(np.float32), day.ports, keys)
-
-
-def transit_difference_s(scenario: Scenario, position_m: float) -> float:
-    return loop.transit_difference_s(position_m, _loop_length_m(scenario), scenario.fibre.group_index)
-
-
-def true_lag(scenario: Scenario, recording: str, position_m: float) -> float:
-    """Samples by which the φ-OTDR stream is late: the digitisers' offset, less the light's head start."""
-    offset = scenario.loop.max_offset_samples * generator(recording, "offset").uniform(-1, 1)
-    optical_s = loop.optical_lag_s(position_m, _loop_length_m(scenario), scenario.fibre.group_index)
-    return offset + optical_s * scenario.instrument.sample_rate_hz
-
-
-def _loop_length_m(scenario: Scenario) -> float:
-    return scenario.fibre.length_m + scenario.loop.delay_coil_m
-
-
-def _phase_per_elongation(scenario: Scenario) -> float:
+def phase_per_elongation(scenario: Scenario) -> float:
     return phase_per_elongation_rad_m(scenario.laser.wavelength_m, scenario.fibre.group_index)
 
 
@@ -166,7 +125,7 @@ def _patterns_rad(plan: Plan, day: Day, first_cell: int) -> np.ndarray:
     """Accumulated phase for a nanostrain of each ambient waveform, and for a hertz of the laser's frequency."""
     cell_m = plan.geometry.cell_m
     strain_rad = (
-        _on_stretch(plan, day.strain_patterns, first_cell) * 1e-9 * cell_m * _phase_per_elongation(plan.scenario)
+        _on_stretch(plan, day.strain_patterns, first_cell) * 1e-9 * cell_m * phase_per_elongation(plan.scenario)
     )
     detuning_rad = laser.detuning_phase_rad(1.0, cell_m, plan.scenario.fibre.group_index)
     return np.column_stack([strain_rad, np.full(len(strain_rad), detuning_rad)]).cumsum(axis=0)
@@ -176,7 +135,7 @@ def _draw_lines(plan: Plan, day: Day, recording: str) -> tuple[np.ndarray, np.nd
     """Drifts and tones as sine waves, which run on from segment to segment; and the level of the ground noise."""
     ambient, rng = plan.scenario.ambient, generator(recording, "ambient")
     level = from_db(rng.normal(0, ambient.recording_spread_db))
-    drift_hz = np.exp(-rng.uniform(*np.log(DRIFT_PERIODS_S), DRIFT_LINES))
+    drift_hz = np.exp(-rng.uniform(math.log(DRIFT_PERIODS_S[0]), math.log(DRIFT_PERIODS_S[1]), DRIFT_LINES))
     rates = np.array([ambient.drift_nanostrain_s] * AMBIENT_WAVEFORMS + [plan.scenario.laser.drift_hz_s])
     drifts = complex_normal(rng, len(rates), DRIFT_LINES) * rates[:, None] / (TURN_RAD * drift_hz * DRIFT_LINES**0.5)
     tones = np.exp(1j * TURN_RAD * rng.uniform(size=(len(day.tones_hz), len(rates)))).T
@@ -186,14 +145,14 @@ def _draw_lines(plan: Plan, day: Day, recording: str) -> tuple[np.ndarray, np.nd
     return cycles, np.hstack([drifts, tones]), level * day.noise_level
 
 
-def _noise_frequencies_hz(plan: Plan) -> np.ndarray:
+def noise_frequencies_hz(plan: Plan) -> np.ndarray:
     length = fft_length(plan.scenario.instrument.samples + NOISE_MARGIN_S * plan.rate_hz)
     return np.fft.rfftfreq(length, 1 / plan.rate_hz)
 
 
-def _ground_noise_gain(plan: Plan) -> np.ndarray:
+def ground_noise_gain(plan: Plan) -> np.ndarray:
     """Straight lines between the corners on log axes, level below the first and nothing above the last."""
-    ambient, frequency_hz = plan.scenario.ambient, _noise_frequencies_hz(plan)
+    ambient, frequency_hz = plan.scenario.ambient, noise_frequencies_hz(plan)
     if not ambient.noise_hz:
         return np.zeros_like(frequency_hz)
     log_density = np.interp(
