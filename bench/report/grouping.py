@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from sagnac.bench.report import paper
-from sagnac.bench.report.audit import add_audit
+from sagnac.bench.report.audit import add_audit, how_split
 from sagnac.bench.report.columns import metric_columns, number, percent, percent_text, text
 from sagnac.bench.report.method import add_method
 from sagnac.bench.report.origin import add_data, origin
@@ -27,7 +27,7 @@ def write_grouping_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
     record, ranked = run.record, run.groupings
     ranked["rank"] = ranked.index + 1
     page = Page(run.path, "Grouping search", origin(record))
-    add_audit(page, record["audit"])
+    add_audit(page, record["audit"], how=how_split(record))
     _add_choice(page, run, ranked)
     _add_noise(page, run)
     if record["search"]["method"] == "all":
@@ -101,12 +101,12 @@ def _add_ranking(page: Page, search: Mapping[str, Any], ranked: pd.DataFrame) ->
         f"{scope} One small network was trained with a random grouping for each segment, and then scored under each "
         f"grouping on validation data. That took {search['ranking_s']:,.0f} s, and screening "
         f"{counted(search['screening']['groupings'], 'candidate')} once took {search['screening_s']:,.0f} s. The score "
-        "is the geometric mean of the probability given to the true class."
+        "is the geometric mean of a softened probability of the true class, which still rises where accuracy cannot."
     )
     best = ranked.head(BEST)
     channels = np.arange(len(f"{best['branch_a'][0]} {best['branch_b'][0]}".split()))
     in_a = np.array([np.isin(channels, np.array(branch.split(), int)) for branch in best["branch_a"]])
-    caption = "Left: the score of each grouping. Right: the best ones. Channels that belong together change colour together."
+    caption = "Left: every score. Right: the best groupings. Channels that belong together change colour together."
     page.figure("ranking", ranking_figure(ranked["score"].to_numpy(), in_a), caption)
     columns = [number("rank", "Rank"), *_BRANCHES, number("score", "Score", ".4f"), *metric_columns()]
     caption = "The best groupings, with the ranking network's validation scores. groupings.csv has all."
@@ -119,12 +119,13 @@ def _add_screening(page: Page, run: Run, ranked: pd.DataFrame) -> None:
     page.section("Screening")
     page.paragraph(
         f"fusion-cnn was trained for {counted(search['screening_epochs'], 'epoch')} on each of "
-        f"{counted(len(means), 'candidate')}, with {counted(search['screening']['seeds'], 'seed')}. {_agreement(search)}"
+        f"{counted(len(means), 'candidate')}, with {counted(search['screening']['seeds'], 'seed')}. "
+        f"{_agreement(search)}"
     )
     accuracy = trials.pivot(index=_KEYS, columns="seed", values="accuracy").loc[pd.MultiIndex.from_frame(means[_KEYS])]
     both = search["method"] == "all"
     figure = screening_figure(100 * accuracy.to_numpy(), means["score"].to_numpy() if both else None)
-    caption = "A line joins the seeds of one candidate. Where lines are as long as the slope is high, the order is luck."
+    caption = "A marker for each seed, and a line joining those of one candidate."
     page.figure("screening", figure, caption)
     columns = [number("place", "Place"), *_BRANCHES, text("name", "Name"), *metric_columns(), _SEED_SPREAD]
     caption = "The candidates by mean validation accuracy under the light budget."
