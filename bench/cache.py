@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 THREADS = 2
 """One batch is read or written while another is computed."""
 
-_SOURCES = ("frontend.py", "preprocess.py", "features/*.py", "align/lags.py", "align/streams.py", "align/correlate.py")
+_SOURCES = ("frontend.py", "preprocess.py", "features/*.py", "align/*.py")
 
 
 def _code_version() -> str:

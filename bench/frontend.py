@@ -28,7 +28,7 @@ from sagnac.jobs import building_file
 from sagnac.settings import Settings, resolve
 from sagnac.tables import write_csv
 
-_FROM_RAW: dict[str, Callable[[np.ndarray], np.ndarray]] = {"cao-statistics": cao.statistics, "cao-image": cao.image}
+_FROM_RAW: dict[str, Callable[[np.ndarray], Any]] = {"cao-statistics": cao.statistics, "cao-image": cao.image}
 VIEWS = ("signals", *FAMILIES, *_FROM_RAW)
 THREADS = min(os.cpu_count() or 1, 8)
 PART_SEGMENTS = 24
@@ -93,16 +93,15 @@ class FrontEnd(Settings):
 
     def _compute_part(self, views: Sequence[str], otdr: np.ndarray, sagnac: Any) -> dict[str, np.ndarray]:
         segments = [self._sensors(*pair) for pair in zip(otdr, sagnac, strict=True)]
-
-        def by_sensor(work: Callable[[np.ndarray], Any]) -> np.ndarray:
-            rows = np.concatenate([work(x) for sensors in segments for x in sensors])
-            return rows.reshape(len(segments), -1, rows.shape[-1])
-
-        found = {view: by_sensor(work) for view, work in _FROM_RAW.items() if view in views}
+        found = {
+            view: np.stack([np.concatenate([work(x) for x in sensors]) for sensors in segments])
+            for view, work in _FROM_RAW.items()
+            if view in views
+        }
         if set(views) - set(found):
-            signals = by_sensor(lambda x: condition(single_precision(x), self.preprocess, self.sample_rate_hz))
-            found |= {view: extract(signals, view, self.features) for view in FAMILIES if view in views}
-            found["signals"] = signals
+            joined = (np.concatenate([single_precision(x) for x in sensors]) for sensors in segments)
+            found["signals"] = np.stack([condition(x, self.preprocess, self.sample_rate_hz) for x in joined])
+            found |= {view: extract(found["signals"], view, self.features) for view in FAMILIES if view in views}
         return {view: found[view] for view in views}
 
     def _sensors(self, otdr: np.ndarray, sagnac: Any) -> list[Shaped[np.ndarray, "channel time"]]:

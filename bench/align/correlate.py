@@ -5,6 +5,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float
 
 from sagnac.bench.preprocess import ratio, unit_peak
@@ -24,16 +25,21 @@ def float_engine(
     max_rival: float,
 ) -> Peaks:
     """The lag of the largest absolute correlation in each window, positive when `otdr` is late."""
-    found = np.array([_peaks(*pair, max_lag) for pair in zip(sagnac, otdr, strict=True)], float)
-    lag, peak, before, after, rival = found.T
+    lag, peak, before, after, rival = np.asarray(_peaks(sagnac, otdr, max_lag), float).T
     height = np.abs(peak)
     valid = (height > 0) & (height >= min_peak) & (rival <= max_rival * height) & (np.abs(lag) < max_lag)
     return Peaks(lag.astype(int), peak, before, after, rival, valid)
 
 
 @partial(jax.jit, static_argnums=2)
-def _peaks(sagnac: Float[Array, " time"], otdr: Float[Array, " time"], max_lag: int) -> Float[Array, " 5"]:
-    signed = jnp.pad(correlation(sagnac, otdr, max_lag), 1)
+def _peaks(
+    sagnac: Float[Array, "window time"], otdr: Float[Array, "window time"], max_lag: int
+) -> Float[Array, "window 5"]:
+    return jax.vmap(_highest)(lax.map(lambda pair: correlation(pair[0], pair[1], max_lag), (sagnac, otdr)))
+
+
+def _highest(correlations: Float[Array, " lag"]) -> Float[Array, " 5"]:
+    signed, max_lag = jnp.pad(correlations, 1), len(correlations) // 2
     height = jnp.abs(signed)
     best = jnp.where(height.max() > 0, height.argmax(), max_lag + 1)
     is_summit = (height[1:-1] > height[:-2]) & (height[1:-1] >= height[2:])

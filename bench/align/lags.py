@@ -8,7 +8,8 @@ from jaxtyping import Shaped
 
 from sagnac.bench.align.correlate import float_engine
 from sagnac.bench.align.settings import AlignmentSettings
-from sagnac.bench.align.streams import Streams, lag_uncertainty, matched_streams
+from sagnac.bench.align.streams import Streams, matched_streams, matches_for
+from sagnac.bench.align.weights import standard_errors
 from sagnac.bench.preprocess import single_precision
 from sagnac.hdl.model import Peaks
 
@@ -30,6 +31,9 @@ class Lag(NamedTuple):
     """The φ-OTDR channels that were summed."""
 
 
+_NO_LAG = Lag(0.0, 0.0, False, np.inf, ())
+
+
 def estimate_lag(
     otdr: Shaped[np.ndarray, "channel time"],
     sagnac: Shaped[np.ndarray, " time"],
@@ -39,16 +43,17 @@ def estimate_lag(
 ) -> Lag:
     """The lag of one segment that has no gaps."""
     if len(sagnac) < MIN_SAMPLES:
-        return Lag(settings.fallback_lag, 0.0, False, np.inf, ())
+        return _NO_LAG._replace(samples=settings.fallback_lag)
     window = min(settings.window, len(sagnac))
+    max_lag = min(settings.max_lag, window // 4)
     streams = [
-        matched_streams(single_precision(otdr[:, part]), single_precision(sagnac[part]), quantity)
+        matched_streams(single_precision(otdr[:, part]), single_precision(sagnac[part]), match, max_lag)
         for part in _windows(len(sagnac), window)
+        for match in matches_for(quantity)
     ]
     pairs = np.stack([part.pair for part in streams], axis=1)
-    max_lag = min(settings.max_lag, window // 4)
     peaks = engine(*pairs, max_lag=max_lag, min_peak=settings.min_peak, max_rival=settings.max_rival)
-    lag = _combine([_judge(part, *found, settings) for part, *found in zip(streams, *peaks, strict=True)])
+    lag = _combine([_judge(part, Peaks(*found), settings) for part, *found in zip(streams, *peaks, strict=True)])
     return lag if lag.valid else lag._replace(samples=settings.fallback_lag)
 
 
@@ -57,21 +62,18 @@ def _windows(n_samples: int, window: int) -> list[slice]:
     return [slice(start, start + window) for start in np.linspace(0, n_samples - window, count, dtype=int)]
 
 
-def _judge(
-    streams: Streams,
-    lag: int,
-    peak: float,
-    before: float,
-    after: float,
-    rival: float,
-    valid: bool,
-    settings: AlignmentSettings,
-) -> Lag:
+def _judge(streams: Streams, found: Peaks, settings: AlignmentSettings) -> Lag:
+    """Refine one window's peak with a parabola, and hold it against the noise."""
+    peak, before, after, rival = map(float, (found.peak, found.before, found.after, found.rival))
     curvature = 2 * peak - before - after
-    samples = float(lag + (np.clip((after - before) / (2 * curvature), -0.5, 0.5) if curvature else 0))
-    uncertainty = float(lag_uncertainty(streams.cross, samples)) if peak else np.inf
-    channels = tuple(np.flatnonzero(np.asarray(streams.channels)).tolist())
-    return Lag(samples, float(peak), bool(valid and uncertainty <= settings.max_uncertainty), uncertainty, channels)
+    if curvature == 0:
+        return _NO_LAG
+    samples = int(found.lag) + min(max((after - before) / (2 * curvature), -0.5), 0.5)
+    uncertainty, peak_error = standard_errors(np.asarray(streams.cross), samples, streams.pair.shape[-1])
+    # Two peaks of nearly equal height share most of their noise, so their difference is surer than either.
+    stands_out = 1 - rival / abs(peak) >= 2 * (settings.min_margin * peak_error) ** 2
+    valid = bool(found.valid) and stands_out and uncertainty <= settings.max_uncertainty
+    return Lag(samples, peak, valid, uncertainty, tuple(np.flatnonzero(np.asarray(streams.channels)).tolist()))
 
 
 def _combine(windows: list[Lag]) -> Lag:

@@ -1,53 +1,97 @@
 """Making the two sensors comparable: the conditioning in front of every engine."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Complex, Float
 
-from sagnac.bench.preprocess import ratio, unit_peak
+from sagnac.bench.align.channels import event_channels, strongest_channel, wrap
+from sagnac.bench.align.weights import BAND_BINS, coherent_part, to_bands
+from sagnac.bench.preprocess import unit_peak
 
-BAND_BINS = 16
+Match = Literal["phase", "strain", "rate", "intensity", "envelope"]
+
+TAPER_SHARE = 0.03
+OVERLOAD_SAMPLES = 16
+OVERLOAD_RAD = 1.1
+"""A mean step above this has wrapped: steps that are random modulo a turn average pi/2."""
 
 
 class Streams(NamedTuple):
     pair: Float[Array, "2 time"]
-    cross: Complex[Array, " bin"]
+    """The Sagnac stream, then the φ-OTDR's."""
+    cross: Complex[Array, "band bin"]
+    """Their cross-spectrum, from the first bin above 0."""
     channels: Bool[Array, " channel"]
 
 
-@partial(jax.jit, static_argnums=2)
-def matched_streams(otdr: Float[Array, "channel time"], sagnac: Float[Array, " time"], quantity: str) -> Streams:
-    n = len(sagnac)
-    steps = jnp.diff(otdr).sum(axis=0)
+def matches_for(quantity: str) -> tuple[Match, ...]:
+    """The ways in which a stored quantity may follow the loop, which senses the rate of change of strain."""
     if quantity == "phase":
-        steps -= 2 * np.pi * jnp.round(steps / (2 * np.pi))
-    pair, _ = unit_peak(jnp.stack([jnp.diff(sagnac), steps]))
-    taper = np.sin(np.pi / 2 * np.minimum(1, 40 * np.minimum(np.arange(n - 1), np.arange(n - 1)[::-1]) / n)) ** 2
-    spectra = jnp.fft.rfft(pair * taper.astype(np.float32)[None], n)[:, 1:]
-    bins = spectra.shape[-1]
-    spectra = spectra / (2 * np.sin(np.pi * np.arange(1, bins + 1) / n)).astype(np.float32)[None]
-    power = (
-        jnp.pad(jnp.abs(spectra) ** 2, ((0, 0), (0, -bins % BAND_BINS)), mode="edge")
-        .reshape(2, -1, BAND_BINS)
-        .mean(axis=-1)
-    )
-    level = ratio(power, jnp.median(power, axis=-1, keepdims=True))
-    excess = jnp.maximum(level - 1.7, 0)
-    weight = jnp.repeat(ratio(jnp.sqrt(excess[0] * excess[1]), level[0] * level[1] - excess[0] * excess[1]), BAND_BINS)[
-        :bins
-    ]
-    balance = jnp.repeat(jnp.sqrt(ratio(level[1], level[0])), BAND_BINS)[:bins]
-    spectra = jnp.stack([spectra[0] * jnp.sqrt(weight * balance), 1j * spectra[1] * jnp.sqrt(ratio(weight, balance))])
-    spectra = jnp.pad(spectra, ((0, 0), (1, 0)))
-    return Streams(jnp.fft.irfft(spectra, n), spectra[0].conj() * spectra[1], jnp.ones(len(otdr), bool))
+        return ("phase",)
+    if quantity == "strain":
+        return ("strain",)
+    if quantity.endswith("rate"):
+        return ("rate",)
+    return ("intensity", "envelope") if quantity == "intensity" else ("strain", "rate")
 
 
-@jax.jit
-def lag_uncertainty(cross: Complex[Array, " bin"], lag: float) -> Float[Array, ""]:
-    frequency = jnp.linspace(0, np.pi, len(cross))
-    turned = cross * jnp.exp(1j * frequency * lag)
-    return jnp.sqrt(((frequency * turned.imag) ** 2).sum()) / jnp.abs((frequency**2 * turned.real).sum())
+@partial(jax.jit, static_argnums=(2, 3))
+def matched_streams(
+    otdr: Float[Array, "channel time"], sagnac: Float[Array, " time"], match: Match, max_lag: int
+) -> Streams:
+    """One window of both sensors as streams of the same waveform, filtered to the band that they share."""
+    n = len(sagnac)
+    steps, channels = _steps(otdr, match)
+    loop = sagnac - sagnac[0]
+    loop = unit_peak(loop - loop.mean())[0]
+    if match == "phase":
+        loop, steps = _mute_overload(loop, steps)
+    pair = jnp.stack([loop**2 if match == "envelope" else loop, unit_peak(steps)[0]])
+    taper = np.sin(np.pi / 2 * np.minimum(np.minimum(np.arange(n), np.arange(n)[::-1]) / (TAPER_SHARE * n), 1)) ** 2
+    spectra = to_bands(jnp.fft.rfft((pair - pair.mean(axis=-1, keepdims=True)) * taper[None])[:, 1:])
+    # A step is the rate half a sample earlier, and makes white noise blue. Both are undone here.
+    omega = 2 * np.pi / n * np.arange(1, spectra[0].size + 1).reshape(-1, BAND_BINS)
+    shared = coherent_part(spectra[0], spectra[1] * (np.exp(0.5j * omega) / np.sin(omega / 2)), n, max_lag)
+    filtered = jnp.fft.irfft(jnp.pad(shared.reshape(2, -1)[:, : n // 2], ((0, 0), (1, 0))), n)
+    return Streams(filtered, shared[0].conj() * shared[1], channels)
+
+
+def _steps(otdr: Float[Array, "channel time"], match: Match) -> tuple[Float[Array, " time"], Bool[Array, " channel"]]:
+    """The change in each sample of what the loop senses, and the channels that it comes from."""
+    if match == "rate":  # interrogators give it as a backward difference
+        steps = otdr - otdr[:, :1]
+        steps = steps - steps.mean(axis=-1, keepdims=True)
+        otdr = jnp.cumsum(steps, axis=-1)
+    else:
+        steps = jnp.pad(jnp.diff(otdr), ((0, 0), (1, 0)))
+    # Modulo a turn, the slips that a fade puts in two adjoining gauges cancel. Larger steps are not in radians.
+    period = jnp.where(jnp.abs(steps).max() < 2.01 * np.pi, 2 * np.pi, 0) if match == "phase" else jnp.zeros(())
+    # A channel of intensity has a gain and a sign of its own, so channels cannot be summed.
+    channels = strongest_channel(otdr) if match in ("intensity", "envelope") else event_channels(otdr, period)
+    summed = wrap(channels.astype(steps.dtype) @ steps, period)
+    return unit_peak(summed)[0] ** 2 if match == "envelope" else summed, channels
+
+
+def _mute_overload(loop: Float[Array, " time"], steps: Float[Array, " time"]) -> Float[Array, "2 time"]:
+    """Silence the moments when a blow outran the φ-OTDR's sampling, and as many of the loop's loudest.
+
+    The ringing that follows is then what is matched.
+    """
+    blocks = jnp.pad(jnp.stack([loop, steps]), ((0, 0), (0, -len(loop) % OVERLOAD_SAMPLES)))
+    blocks = blocks.reshape(2, -1, OVERLOAD_SAMPLES)
+    size = jnp.abs(blocks[1]).mean(axis=-1)
+    overloaded = size > OVERLOAD_RAD
+
+    def mute() -> Array:
+        loudness = jnp.abs(blocks[0] - blocks[0].mean(axis=-1, keepdims=True)).mean(axis=-1)
+        loudest = loudness > jnp.sort(loudness)[-1 - overloaded.sum()]
+        return jnp.where(jnp.stack([loudest, overloaded])[..., None], 0, blocks)
+
+    # Steps that are large throughout are the noise of a fade, not a blow.
+    is_blow = overloaded.any() & (size.mean() < 0.7 * OVERLOAD_RAD)
+    return lax.cond(is_blow, mute, lambda: blocks).reshape(2, -1)[:, : len(loop)]
