@@ -89,12 +89,15 @@ def _combine(results: list[tuple[Block, list[np.ndarray]]], n_channels: int) -> 
 
 def health_warnings(health: Mapping[str, Any]) -> list[str]:
     """The faults that `check_health` found, in words."""
-    found = []
+    found, total = [], health["shape"][0]
     if count := health["non_finite_segments"]:
         first = ", ".join(map(str, health["first_non_finite_segments"])) + "..." * (count > _MOST_NAMED)
-        found.append(f"{health['non_finite_samples']:,} samples are NaN or infinite, in {count:,} segments ({first}).")
+        found.append(
+            f"Samples that are NaN or infinite: {health['non_finite_samples']:,}, "
+            f"in {count:,} of {total:,} segments (number {first})."
+        )
     if dead := health["dead_channels"]:
-        named = [f"{channel} in {count:,}" for channel, count in list(dead.items())[:_MOST_NAMED]]
+        named = [f"channel {channel} in {count:,}" for channel, count in list(dead.items())[:_MOST_NAMED]]
         more = f", and {len(dead) - _MOST_NAMED:,} more channels" * (len(dead) > _MOST_NAMED)
-        found.append(f"Dead channels, which never change: {', '.join(named)} of {health['shape'][0]:,} segments{more}.")
+        found.append(f"Dead channels, constant or all NaN: {', '.join(named)} of {total:,} segments{more}.")
     return found

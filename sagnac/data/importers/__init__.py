@@ -1,6 +1,7 @@
 """Importing recordings: list the files, probe them all, plan the segments, and only then write."""
 
 import logging
+import os
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -14,14 +15,13 @@ from sagnac.data.importers import bjtu, formats
 from sagnac.data.importers.appending import Existing, append_plan
 from sagnac.data.importers.entries import Findings
 from sagnac.data.importers.listing import list_inputs
-from sagnac.data.importers.options import ImportOptions
+from sagnac.data.importers.options import ImportOptions, read_options
 from sagnac.data.importers.planning import Plan, plan_segments
 from sagnac.data.importers.probing import probe_all
 from sagnac.data.importers.writing import write_plan
 from sagnac.data.schema import UNKNOWN, Header
 from sagnac.errors import SagnacError
 from sagnac.jobs import output_path, refuse_existing
-from sagnac.settings import resolve
 
 
 def import_data(
@@ -36,12 +36,10 @@ def import_data(
     """Import a file, a folder or a CSV manifest as a dataset, and open it.
 
     `events` is a CSV log of what happened in the files. `options` are the fields of `ImportOptions`: sample_rate_hz,
-    quantity, units, channel_spacing_m, variable, time_axis, sagnac_channel, segment_length, segment_channels, whole,
-    layout, label, rename, background_class, unlogged, margin_s, timezone and skip_bad.
+    quantity, units, channel_spacing_m, variable, time_axis, sagnac_channel, sagnac_rate_hz, segment_length,
+    segment_channels, whole, layout, label, rename, background_class, unlogged, margin_s, timezone and skip_bad.
     """
-    settings = resolve(
-        ImportOptions, {key: value for key, value in options.items() if value is not None}, None, "import"
-    )
+    settings = read_options(options)
     if append and (overwrite or output is None):
         raise SagnacError("--append needs the dataset to add to as its output, and excludes --overwrite")
     if settings.whole and settings.segment_length is not None:
@@ -64,8 +62,7 @@ def import_data(
 
 
 def _absolute(path: str | Path) -> Path:
-    given = Path(path).expanduser()
-    return given.absolute() if given.name not in ("", "..") else given.resolve()
+    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 (a link keeps its own name)
 
 
 def _plan(path: Path, events: Path | None, options: ImportOptions, findings: Findings) -> Plan:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -38,7 +39,7 @@ class Existing:
     """A dataset to add to, as it was when the import began."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path = path.absolute()
         self.dataset = schema.open_dataset(path)
         if written_variables(path) is None or schema.is_simulated(self.dataset):
             raise SagnacError(
@@ -69,12 +70,13 @@ def append_plan(plan: Plan, old: Existing) -> xr.Dataset:
         return old.dataset
     new_table = _continue_recordings(plan.table, old_table, header)[is_new]
     table = pd.concat([old_table, new_table], ignore_index=True)
+    sources = set(new_table["source"])
+    skipped = {name: cause for name, cause in header.attrs["skipped"].items() if name not in sources}
+    header = replace(header, n_segments=len(table), attrs={**header.attrs, "skipped": skipped})
     plan = replace(plan, origins=plan.origins[is_new])
-    fill = partial(_read_joined, old.dataset, plan)
+    fill = partial(_read_joined, old, plan)
     digest = f"{digest_of(plan)} after {old.state}"
-    return write_imported(
-        old.path, replace(header, n_segments=len(table)), table, fill, digest, True, old.check_unchanged
-    )
+    return write_imported(old.path, header, table, fill, digest, True, old.check_unchanged)
 
 
 def _merged_header(old: Existing, new: Header) -> Header:
@@ -102,30 +104,31 @@ def _shown(value: Any) -> str:
     return {None: "unknown", True: "present", False: "absent"}[value] if isinstance(value, bool | None) else str(value)
 
 
-def _merged_attrs(old: Any, new: Any) -> dict[str, Any]:
+def _merged_attrs(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
     lists = {key: list(dict.fromkeys([*old.get(key, ()), *new[key]])) for key in ("assumptions", "notes")}
     appended = [*old.get("appended_settings", ()), new["settings"]]
     return {**old, **lists, "skipped": old.get("skipped", {}) | new["skipped"], "appended_settings": appended}
 
 
-def _read_old(dataset: xr.Dataset, header: Header, block: Block) -> Signals:
+def _read_old(old: Existing, header: Header, block: Block) -> Signals:
     """A block of the old dataset, in the types of `header`."""
 
     def widened(name: str, region: tuple[slice, ...], dtype: str | None) -> np.ndarray:
-        values = dataset[name].variable[region].values
-        join_exactly([values], out := np.empty(values.shape, dtype), schema.name_of(dataset))
+        values = old.dataset[name].variable[region].values
+        join_exactly([values], out := np.empty(values.shape, dtype), old.path.name)
         return out
 
+    old.check_unchanged()
     otdr = widened("otdr", (block.segments, block.channels, block.samples), header.dtype)
     loop = widened("sagnac", (block.segments, block.samples), header.sagnac_dtype) if header.has_sagnac else None
     return Signals(otdr, loop)
 
 
-def _read_joined(dataset: xr.Dataset, plan: Plan, block: Block) -> Signals:
-    count, start, stop = dataset.sizes["segment"], block.segments.start, block.segments.stop
+def _read_joined(old: Existing, plan: Plan, block: Block) -> Signals:
+    count, start, stop = old.header.n_segments, block.segments.start, block.segments.stop
     sides = []
     if start < count:
-        sides.append(_read_old(dataset, plan.header, replace(block, segments=slice(start, min(stop, count)))))
+        sides.append(_read_old(old, plan.header, replace(block, segments=slice(start, min(stop, count)))))
     if stop > count:
         sides.append(read_block(plan, replace(block, segments=slice(max(0, start - count), stop - count))))
     loops = [side.sagnac for side in sides if side.sagnac is not None]
@@ -135,11 +138,14 @@ def _read_joined(dataset: xr.Dataset, plan: Plan, block: Block) -> Signals:
 def _is_new(plan: Plan, old: Existing, old_table: pd.DataFrame) -> np.ndarray:
     """A segment is old if the dataset has the same samples, whatever the file is called or its type was."""
     old_header = replace(plan.header, n_segments=old.header.n_segments)
-    old_digests = _digests(partial(_read_old, old.dataset, plan.header), old_header)
+    old_digests = _digests(partial(_read_old, old, plan.header), old_header)
+    digests = _digests(partial(read_block, plan), plan.header)
+    if all("start_time" in table and table["start_time"].notna().all() for table in (old_table, plan.table)):
+        # Silence on two occasions is two segments.
+        old_digests, digests = _stamped(old_digests, old_table), _stamped(digests, plan.table)
     labels: dict[str, set[str]] = {}
     for digest, label in zip(old_digests, old_table["label"], strict=True):
         labels.setdefault(digest, set()).add(label)
-    digests = _digests(partial(read_block, plan), plan.header)
     for digest, label, source in zip(digests, plan.table["label"], plan.table["source"], strict=True):
         if label not in labels.get(digest, {label}):
             raise SagnacError(
@@ -149,14 +155,18 @@ def _is_new(plan: Plan, old: Existing, old_table: pd.DataFrame) -> np.ndarray:
     return np.array([digest not in labels for digest in digests])
 
 
-def _digests(read: Any, header: Header) -> list[str]:
+def _stamped(digests: list[str], table: pd.DataFrame) -> list[str]:
+    return [f"{digest} {time}" for digest, time in zip(digests, table["start_time"].dt.round("ms"), strict=True)]
+
+
+def _digests(read: Callable[[Block], Signals], header: Header) -> list[str]:
     blocks = blocks_of(header, chunk_shape(header))
     found = run_units(partial(_block_digests, read), blocks, "Looking for duplicates", threads=2)
     groups = groupby(zip(blocks, found, strict=True), key=lambda pair: pair[0].segments)
     return ["".join(parts) for _, group in groups for parts in zip(*(digests for _, digests in group), strict=True)]
 
 
-def _block_digests(read: Any, block: Block) -> list[str]:
+def _block_digests(read: Callable[[Block], Signals], block: Block) -> list[str]:
     return [xxhash.xxh3_128_hexdigest(segment.tobytes()) for segment in read(block).otdr]
 
 

@@ -35,6 +35,13 @@ def count(text: str) -> int:
     return int(value)
 
 
+def channel_range(text: str) -> tuple[int, int]:
+    """`10:22` as in Python, or `10-21` as in prose: both are twelve channels."""
+    if (found := re.fullmatch(r"(\d+) *([:–-]) *(\d+)", text)) is None:
+        raise BadCell("it must be a range, such as 10-21 or 10:22 for the same twelve channels")
+    return int(found[1]), int(found[3]) + (found[2] != ":")
+
+
 def is_clock(text: str) -> bool:
     return ":" in text or _YEAR_FIRST.fullmatch(text) is not None
 

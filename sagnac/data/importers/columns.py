@@ -31,6 +31,9 @@ _SPELLINGS = {
     "start_channel": ("startchannel", "channelstart", "firstchannel"),
     "end_channel": ("endchannel", "stopchannel", "channelend", "channelstop"),
     "last_channel": ("lastchannel",),
+    "channels": ("channels", "channelrange"),
+    "channel": ("channel",),
+    "position_m": ("positionm", "distancem"),
     "start_m": ("startm", "fromm", "distancestart", "startdistance", "startdistancem"),
     "end_m": ("endm", "stopm", "tom", "distanceend", "enddistance", "enddistancem"),
     "sagnac": ("sagnac", "sagnacpath", "sagnacfile"),
@@ -45,9 +48,10 @@ Row = dict[str, str]
 
 
 def has_header(path: Path) -> bool:
-    """Whether a CSV file that nobody named looks like a manifest or an event log."""
+    """Whether a CSV file that nobody named is a manifest or an event log that gives labels."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return _find_header(file.read(1 << 16)) is not None
+        found = _find_header(file.read(1 << 16))
+    return found is not None and any(_MEANINGS.get(_key(cell)) == "label" for cell in found[2])
 
 
 def read_rows(path: Path, findings: Findings) -> Iterator[tuple[int, Row]]:

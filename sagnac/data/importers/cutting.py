@@ -39,7 +39,7 @@ def choose_width(stretches: list[Stretch], tracks: list[Track], options: ImportO
     ranges = [stretch.n_channels for stretch in stretches if stretch.entry.place]
     counts = Counter(track.n_channels for track in tracks for _ in track.parts)
     width = options.segment_channels or min(ranges, default=counts.most_common(1)[0][0])
-    if options.segment_channels is None and len(set(ranges)) > 1:
+    if options.segment_channels is None and ranges:
         findings.assume(f"a segment has {width} channels, as the narrowest range has (--segment-channels)")
     for track in tracks:
         if track.n_channels < width or (track.n_channels > width and not ranges and not options.segment_channels):

@@ -45,7 +45,11 @@ def _list_files(path: Path, options: ImportOptions, findings: Findings) -> Listi
                 f"{path}: it holds several manifests or logs ({names}); import one of them, or name it with --events"
             )
         findings.assume(f"{tables[0].name} lists what to import (--layout or --label would ignore it)")
-        return list_manifest(Path(tables[0].path), None, options, findings)
+        listing = list_manifest(Path(tables[0].path), None, options, findings)
+        listed = {name for source in listing.sources for name in (source.path, source.sagnac_path)}
+        if unlisted := [source.name for source in contents.recordings if source.path not in listed]:
+            findings.note(f"{tables[0].name} does not list these files, which are left out: {some(unlisted)}.")
+        return listing
     if ignored := [table.name for table in contents.tables] + [name for name in contents.others if "." in name]:
         findings.note(f"These files are of no kind that import reads: {some(ignored)}.")
     return list_folders(path, contents, options, findings)

@@ -106,12 +106,17 @@ def _time(row: Row, timezone: str, findings: Findings) -> Span | None:
 
 
 def _place(row: Row, findings: Findings) -> Span | None:
+    if "channel" in row and "start_channel" not in row:
+        return Span("channel", channel := _cell(row, "channel", cells.count), channel + 1)
+    if "channels" in row:
+        return Span("channel", *_cell(row, "channels", cells.channel_range))
     if "last_channel" in row:
         row["end_channel"] = str(_cell(row, "last_channel", cells.count) + 1)
     elif "end_channel" in row:
         findings.assume("channels count from 0, and a range leaves out end_channel (last_channel would include it)")
     channels = _span(row, "channel", ("start_channel", "end_channel"), cells.count)
-    return channels or _span(row, "m", ("start_m", "end_m"), cells.number)
+    metres = _span(row, "m", ("start_m", "end_m"), cells.number)
+    return channels or metres or _span(row, "m", ("position_m", "position_m"), cells.number)
 
 
 def _locator(*homes: Path) -> Callable[[str], Source]:

@@ -1,11 +1,14 @@
 """What a user can tell `import` about their files."""
 
-from typing import Literal
+import re
+from collections.abc import Mapping
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
-from sagnac.settings import Settings
+from sagnac.errors import SagnacError
+from sagnac.settings import Settings, resolve
 
 LEVELS = ("label", "recording", "day", "split", "*")
 
@@ -20,6 +23,7 @@ class ImportOptions(Settings):
     variable: str | None = Field(None, description="The array to read, in files that hold several.")
     time_axis: int | None = Field(None, ge=-2, le=1, description="The axis of an array along which time runs.")
     sagnac_channel: int | None = Field(None, ge=0, description="The channel that holds the Sagnac signal.")
+    sagnac_rate_hz: float | None = Field(None, gt=0, description="Its rate, if that differs and is not stated.")
     segment_length: int | None = Field(None, ge=2, description="Samples in a segment.")
     segment_channels: int | None = Field(None, ge=1, description="Channels in a segment.")
     whole: bool = Field(False, description="Keep each unbroken record as one segment.")
@@ -47,3 +51,16 @@ class ImportOptions(Settings):
         except (KeyError, ValueError, OSError):
             raise ValueError(f"{name!r} is not a time zone; name one such as Asia/Shanghai") from None
         return name
+
+
+def read_options(given: Mapping[str, Any]) -> ImportOptions:
+    """Validate keyword arguments. A message gives a bad value under its command-line option."""
+    try:
+        return resolve(ImportOptions, {key: value for key, value in given.items() if value is not None}, None, "import")
+    except SagnacError as error:
+        keys = "|".join(ImportOptions.model_fields)
+        raise SagnacError(re.sub(rf"(?<=[:;] )({keys})(?= is |:)", lambda key: option_of(key[0]), str(error))) from None
+
+
+def option_of(key: str) -> str:
+    return "--" + re.sub(r"_(hz|m|s|class)$", "", key).replace("_", "-")

@@ -10,7 +10,7 @@ from sagnac.data.classes import find_background
 from sagnac.data.importers import cutting, events
 from sagnac.data.importers.entries import Findings, Listing
 from sagnac.data.importers.options import ImportOptions
-from sagnac.data.importers.probing import Part
+from sagnac.data.importers.parts import Part
 from sagnac.data.importers.stretches import Stretch, place_entries
 from sagnac.data.importers.tracks import Track, join_tracks
 from sagnac.data.schema import UNKNOWN, Header
@@ -132,14 +132,14 @@ def _start_m(track: Track, channel: int) -> float:
 def _header(segments: list[Stretch], tracks: list[Track], classes: list[str]) -> Header:
     parts = [part for number in {segment.track for segment in segments} for part in tracks[number].parts]
     record = parts[0].record
-    loop_dtypes = {part.loop.dtype for part in parts if part.loop}
+    loop_dtypes = {part.loop_dtype for part in parts if part.loop_dtype}
     return Header(
         len(segments),
         segments[0].n_channels,
         segments[0].n_samples,
         dtype=np.result_type(*{part.record.dtype for part in parts}).name,
         has_sagnac=bool(loop_dtypes),
-        sagnac_dtype=np.result_type(*loop_dtypes, np.float32).name if loop_dtypes else None,
+        sagnac_dtype=np.result_type(*loop_dtypes).name if loop_dtypes else None,
         quantity=record.quantity or UNKNOWN,
         units=record.units or UNKNOWN,
         sample_rate_hz=record.sample_rate_hz,

@@ -4,14 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from sagnac.data.importers import formats
 from sagnac.data.importers.entries import Findings, Source, some
 from sagnac.data.importers.formats.record import BadFile, Record
 from sagnac.data.importers.options import ImportOptions
+from sagnac.data.importers.parts import Part, with_loop
 from sagnac.data.schema import quantity_named
 from sagnac.errors import SagnacError
 from sagnac.jobs import run_units
@@ -25,34 +24,6 @@ _STATED = {
     "channel_spacing_m": ("channel spacing in metres", "--channel-spacing"),
     "gauge_length_m": ("gauge length in metres", ""),
 }
-
-
-class Part(NamedTuple):
-    """A record, with the Sagnac signal that goes with it: a channel of `loop`, which may be the record itself."""
-
-    source: Source
-    record: Record
-    loop: Record | None = None
-    loop_channel: int = 0
-
-    @property
-    def holds_loop(self) -> bool:
-        return self.loop is not None and (self.loop.path, self.loop.variable) == (
-            self.record.path,
-            self.record.variable,
-        )
-
-    @property
-    def n_channels(self) -> int:
-        """φ-OTDR channels."""
-        return self.record.n_channels - self.holds_loop
-
-    def file_channels(self, first: int, count: int) -> slice | np.ndarray:
-        """Where some φ-OTDR channels are in the record."""
-        if not self.holds_loop:
-            return slice(first, first + count)
-        channels = np.arange(first, first + count)
-        return channels + (channels >= self.loop_channel)
 
 
 def probe_all(
@@ -73,6 +44,10 @@ def probe_all(
     parts = keep_commonest(parts, lambda part: part.loop is not None, _has_or_lacks_loop, findings)
     if any(part.record.axis_is_assumed for part in parts):
         findings.assume("the longer axis of each array is time (--time-axis)")
+    if any(part.loop_ratio != (1, 1) for part in parts):
+        findings.note("The Sagnac signal is resampled to the rate of the φ-OTDR.")
+    if any(part.loop and part.loop.n_samples != part.record.n_samples for part in parts):
+        findings.assume("each Sagnac signal starts with its φ-OTDR record")
     if short := [part.source.name for part in parts if part.record.ends_early]:
         findings.note(f"These files end before their header says, and what they hold is imported: {some(short)}.")
     return parts
@@ -99,7 +74,10 @@ def _probe(source: Source, options: ImportOptions) -> list[Part]:
         loop = _probe_loop(source.sagnac_path, options)
     if loop is None and channel is None:
         return [Part(source, record) for record in records]
-    return [_with_loop(Part(source, record, loop or record, channel or 0), channel) for record in records]
+    if loop is not None and len(records) > 1:
+        raise BadFile("its clock has gaps, so a Sagnac file cannot be matched to it; save each stretch apart")
+    rates_hz = (options.sample_rate_hz, options.sagnac_rate_hz)
+    return [with_loop(Part(source, record), loop or record, channel, rates_hz) for record in records]
 
 
 def _probe_loop(path: str, options: ImportOptions) -> Record:
@@ -108,25 +86,6 @@ def _probe_loop(path: str, options: ImportOptions) -> Record:
     except BadFile as cause:
         raise BadFile(f"its Sagnac file {path} is bad: {cause}") from None
     return loop or records[0]
-
-
-def _with_loop(part: Part, channel: int | None) -> Part:
-    record, loop = part.record, part.loop
-    assert loop is not None
-    if channel is None and loop.n_channels > 1:
-        raise BadFile(f"its Sagnac signal has {loop.n_channels} channels; choose one with --sagnac-channel")
-    if part.loop_channel >= loop.n_channels or part.n_channels == 0:
-        raise BadFile(f"it has {loop.n_channels} channels, too few for Sagnac channel {channel} (they count from 0)")
-    rates = (record.sample_rate_hz or loop.sample_rate_hz, loop.sample_rate_hz or record.sample_rate_hz)
-    if loop.n_samples != record.n_samples or not _same(*rates):
-        raise BadFile(
-            f"it has {_extent(record)} and its Sagnac signal {_extent(loop)}; the two need one rate and one length"
-        )
-    return part
-
-
-def _extent(record: Record) -> str:
-    return f"{record.n_samples:,} samples" + (f" at {record.sample_rate_hz:g} Hz" if record.sample_rate_hz else "")
 
 
 def _has_or_lacks_loop(has_loop: bool, _: bool) -> str:
@@ -162,9 +121,7 @@ def _settle(parts: list[Part], name: str, options: ImportOptions, default: Any, 
         return parts
     value: Any = value_of(parts[0])
     value = given if given is not None and not _same(given, value) and None not in counts else value
-    if set(counts) == {value}:
-        return parts
-    return [part._replace(record=part.record._replace(**{name: value})) for part in parts]
+    return parts if set(counts) == {value} else [part.stating(**{name: value}) for part in parts]
 
 
 def _same(one: Any, other: Any) -> bool:

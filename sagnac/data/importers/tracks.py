@@ -8,7 +8,7 @@ import numpy as np
 from sagnac.data.importers import formats
 from sagnac.data.importers.entries import Findings, some
 from sagnac.data.importers.formats.record import BadFile, Record
-from sagnac.data.importers.probing import Part
+from sagnac.data.importers.parts import Part
 from sagnac.errors import SagnacError
 
 SAME_RECORDING_WITHIN_S = 0.1
@@ -64,8 +64,7 @@ class Track:
             try:
                 otdr.append(formats.read(part.record, part.file_channels(channel, n_channels), *samples))
                 if part.loop is not None:
-                    loop = part.record if part.holds_loop else part.loop
-                    sagnac.append(formats.read(loop, slice(part.loop_channel, part.loop_channel + 1), *samples))
+                    sagnac.append(part.read_loop(*samples))
             except BadFile as cause:
                 raise SagnacError(f"{part.source.name}: {cause}") from None
         return otdr, sagnac

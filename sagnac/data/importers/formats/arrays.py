@@ -3,7 +3,6 @@
 import io
 import struct
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 import scipy.io
+from isal import isal_zlib
 
 from sagnac.data.importers.formats.record import BadFile, check_loadable
 from sagnac.data.importers.formats.variables import Values
@@ -60,7 +60,7 @@ def _inflated_mat(packed: bytes) -> io.BytesIO:
     """A v5 file without its compression. Each variable's size is checked against the limit before it is unpacked."""
     if (order := {b"IM": "<", b"MI": ">"}.get(packed[_MAT_HEADER - 2 : _MAT_HEADER])) is None:
         return io.BytesIO(packed)
-    pieces, position, total = [packed[:_MAT_HEADER]], _MAT_HEADER, 0
+    pieces, position, total = [packed[:_MAT_HEADER]], _MAT_HEADER, _MAT_HEADER
     while position < len(packed):
         kind, size = struct.unpack_from(f"{order}II", packed, position)
         start, position = position, position + 8 + size
@@ -70,9 +70,9 @@ def _inflated_mat(packed: bytes) -> io.BytesIO:
             pieces.append(packed[start:position])
             continue
         stream = memoryview(packed)[start + 8 : position]
-        (unpacked_size,) = struct.unpack(f"{order}4xI", zlib.decompressobj().decompress(stream[:1024], 8))
-        check_loadable(total := total + unpacked_size)
-        inflater = zlib.decompressobj()
+        (unpacked_size,) = struct.unpack(f"{order}4xI", isal_zlib.decompressobj().decompress(stream[:1024], 8))
+        check_loadable(total := total + 8 + unpacked_size)
+        inflater = isal_zlib.decompressobj()
         pieces.append(inflater.decompress(stream, unpacked_size + 16))
         if not inflater.eof:
             raise EOFError("a variable does not end where it should")
