@@ -101,6 +101,8 @@ def _legend_columns(looks: Mapping[str, Any], width_in: float) -> int:
 
 def _draw(axes: Axes, panel: Panel, looks: Mapping[str, dict[str, Any]], lines: bool, width_in: float) -> None:
     names = list(dict.fromkeys(x for one in panel.series for x in np.asarray(one.x).tolist() if isinstance(x, str)))
+    if panel.log_x and not names:
+        axes.set_xscale("log")
     for position, series in enumerate(panel.series):
         x = np.array([names.index(x) if names else x for x in np.asarray(series.x).tolist()], float)
         if names and not lines:
@@ -123,7 +125,6 @@ def _draw(axes: Axes, panel: Panel, looks: Mapping[str, dict[str, Any]], lines: 
                 np.arange(1, len(names)) - 0.5, 0, 1, "0.8", linewidth=0.8, transform=axes.get_xaxis_transform()
             )
     elif panel.log_x:
-        axes.set_xscale("log")
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.xaxis.set_minor_locator(NullLocator())
     elif all(np.asarray(series.x).dtype.kind in "iu" for series in panel.series):

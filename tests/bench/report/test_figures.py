@@ -24,6 +24,11 @@ def test_points_lie_over_their_own_category_with_their_bars():
     assert [text.get_text() for text in figure.legends[0].get_texts()] == ["_a", "b"]
 
 
+def test_a_log_axis_fits_its_points():
+    low, high = panel_figure([Panel([Series("a", [1, 10, 1000], [1, 2, 3])], log_x=True)]).axes[0].get_xlim()
+    assert 0.5 < low < 1 and 1000 < high < 2000
+
+
 def test_the_reference_is_in_the_legend_only_if_it_is_drawn():
     def legends(reference):
         panel = Estimates("title", *np.array([[50.0], [40], [60], [reference]]))
