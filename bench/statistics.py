@@ -27,17 +27,22 @@ class Estimate:
 
     by_seed: dict[str, np.ndarray]
     draws: dict[str, np.ndarray]
-    segments: dict[str, float]
-    """How many segments each metric rests on."""
-    groups: int
+    support: dict[str, tuple[float, int]]
+    """How many segments and groups each metric rests on."""
+
+    @property
+    def groups(self) -> int:
+        return self.support["accuracy"][1]
 
     def value(self, metric: str) -> float:
         return float(self.by_seed[metric].mean())
 
     def interval(self, metric: str) -> tuple[float, float]:
         """Never narrower than if the segments were independent: a bootstrap of no errors has no width."""
-        value = self.value(metric)
-        bounds = np.array([percentiles(self.draws[metric], self.groups), _wilson(value, self.segments[metric])])
+        value, (segments, groups) = self.value(metric), self.support[metric]
+        if groups == 1 and not np.isnan(value):
+            return 0.0, 1.0
+        bounds = np.array([percentiles(self.draws[metric], groups), _wilson(value, segments)])
         return float(np.min([*bounds[:, 0], value])), float(np.max([*bounds[:, 1], value]))
 
 
@@ -67,11 +72,13 @@ def _estimate(rows: pd.DataFrame, n_groups: int, classes: Sequence[str], backgro
     n_seeds = tallies.shape[1]
     picked = np.random.default_rng(1).integers(n_seeds, size=(DRAWS, n_seeds))
     draws = {name: np.take_along_axis(drawn, picked, 1).mean(1) for name, drawn in score(_resample(tallies)).items()}
-    counts = np.bincount(rows["label"], minlength=len(classes)) / n_seeds
-    n_quiet = 0 if quiet is None else counts[quiet]
-    segments = dict.fromkeys(draws, counts.sum()) | {"nar": n_quiet, "fnr": counts.sum() - n_quiet}
-    segments |= {f"recall_{name}": count for name, count in zip(classes, counts, strict=True)}
-    return Estimate(score(tallies.sum(0)), draws, segments, rows["group"].nunique())
+    sizes = _tally_groups(rows.assign(weight=1 / n_seeds), n_groups, len(classes))[:, 1]
+    members = {name: np.ones(len(classes), bool) for name in draws}
+    members |= {f"recall_{name}": np.arange(len(classes)) == i for i, name in enumerate(classes)}
+    members["nar"] = np.array([name == background for name in classes])
+    members["fnr"] = ~members["nar"]
+    support = {name: (sizes[:, mask].sum(), int(sizes[:, mask].any(1).sum())) for name, mask in members.items()}
+    return Estimate(score(tallies.sum(0)), draws, support)
 
 
 def _tally_groups(rows: pd.DataFrame, n_groups: int, n_classes: int) -> np.ndarray:
@@ -134,7 +141,7 @@ def differences(estimates: dict[str, Estimate], by: str = "route") -> pd.DataFra
         for (name, first), (versus, second) in combinations(estimates.items(), 2):
             gap, draws = first.value(metric) - second.value(metric), first.draws[metric] - second.draws[metric]
             if not np.isnan(gap):
-                groups = min(first.groups, second.groups)
+                groups = min(first.support[metric][1], second.support[metric][1])
                 rows.append((name, versus, metric, gap, *percentiles(draws, groups), _p_value(gap, draws, groups)))
     table = pd.DataFrame(rows, columns=[by, "versus", "metric", "difference", "low", "high", "p_value"])
     table["p_value"] = table.groupby("metric")["p_value"].transform(_holm)

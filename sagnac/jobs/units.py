@@ -15,6 +15,9 @@ from sagnac.jobs.workers import map_unordered
 
 U = TypeVar("U")
 
+LASTING_S = 3.0
+"""The bar of shorter work is cleared when it ends."""
+
 _nested: ContextVar[bool] = ContextVar("nested", default=False)
 
 
@@ -73,3 +76,4 @@ def _progress(description: str, total: int, completed: int) -> Iterator[Callable
     with Progress(*columns, console=Console(stderr=True), disable=_nested.get(), refresh_per_second=4) as bar:
         task = bar.add_task(description, total=total, completed=completed)
         yield lambda: bar.advance(task)
+        bar.live.transient = (bar.tasks[0].elapsed or 0) < LASTING_S

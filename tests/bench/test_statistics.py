@@ -63,3 +63,10 @@ def test_a_gap_within_the_spread_between_seeds_is_not_real():
     steady = [table(luck < 0.7, "steady", seed) for seed in range(3)]
     erratic = [table(luck < skill, "erratic", seed) for seed, skill in enumerate((0.55, 0.75, 0.9))]
     assert not statistics.differences(estimate(*steady, *erratic))["real"].any()
+
+
+def test_a_nar_that_rests_on_one_recording_says_nothing():
+    rows = table(np.random.default_rng(4).random((20, 10)) < 0.8)
+    found = estimate(rows[(rows["label"] == "dig") | (rows["group"] == 0)])["a"]
+    assert found.interval("nar") == (0, 1)
+    assert 0.05 < found.interval("fnr")[0] < found.interval("fnr")[1] < 0.4
