@@ -119,7 +119,7 @@ def _create_signal(
     attrs: dict[str, Any],
 ) -> None:
     # Noisy floats barely compress, and trying costs more than making them.
-    compressors = BloscCodec(cname="lz4", shuffle="shuffle") if np.dtype(dtype).kind in "iu" else None
+    compressors = BloscCodec(cname="lz4", shuffle="bitshuffle") if np.dtype(dtype).kind in "iu" else None
     group.create_array(
         name,
         shape=shape,

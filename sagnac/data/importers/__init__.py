@@ -82,7 +82,10 @@ def _completed(header: Header, old: Header | None, options: ImportOptions, findi
         findings.assume("the quantity is unknown (--quantity)")
     spellings = Counter(name.casefold() for name in classes)
     if alike := [name for name in classes if spellings[name.casefold()] > 1]:
-        findings.note(f"These classes differ only in case, and are kept apart: {', '.join(alike)} (--rename).")
+        raise SagnacError(
+            f"the classes {', '.join(alike)} differ only in case; join them with --rename {alike[1]}={alike[0]}, "
+            "or rename one to keep them apart"
+        )
     attrs = {
         "settings": options.model_dump(mode="json", exclude_none=True),
         "assumptions": findings.assumptions,

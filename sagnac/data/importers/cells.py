@@ -7,6 +7,8 @@ from contextlib import suppress
 import pandas as pd
 
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_WITH_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?P<mark>[.,'\s])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
+_MONTH_BY_NAME = re.compile(r"(\d{1,2}[ -][A-Za-z]{3,9}[ -]|[A-Za-z]{3,9} \d{1,2},? )\d{4},? +\d{1,2}:\d\d.*")
 _YEAR_FIRST = re.compile(r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}[T _]+\d{1,2}:\d\d.*|\d{8}T\d{6}.*")
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}),?[T ]+(\d{1,2}:\d\d.*)")
 _ISO_FORM = "write it as 2024-02-01 14:23:40"
@@ -20,10 +22,18 @@ def number(text: str) -> float:
     """A finite number, with a decimal point or a decimal comma."""
     if "," in text and _GROUPED.fullmatch(text):
         raise BadCell("its comma could mark thousands or decimals; write it with a decimal point or without the comma")
+    if (found := _WITH_THOUSANDS.fullmatch(text)) and not _GROUPED.fullmatch(text.lstrip("-")):
+        text = text.replace(found["mark"], "")
     with suppress(ValueError):
         if math.isfinite(value := float(text.replace(",", ".").replace("−", "-"))):
             return value
     raise BadCell("it must be a plain number")
+
+
+def point_may_group(numbers: list[str]) -> str | None:
+    """A number such as 1.500 beside whole numbers such as 500, when nothing shows that the point is a decimal one."""
+    pointed = [text for text in numbers if "." in text and "," not in text]
+    return pointed[0] if 0 < len(pointed) < len(numbers) and all(map(_GROUPED.fullmatch, pointed)) else None
 
 
 def count(text: str) -> int:
@@ -57,7 +67,7 @@ def clock_ns(text: str, day: str, timezone: str) -> int:
         if not is_day_first and int(second) <= 12 and int(first) != int(second):
             raise BadCell(f"either number could be the month; {_ISO_FORM}")
         text = f"{year}-{second}-{first} {time}" if is_day_first else f"{year}-{first}-{second} {time}"
-    if not _YEAR_FIRST.fullmatch(text):
+    if not (_YEAR_FIRST.fullmatch(text) or _MONTH_BY_NAME.fullmatch(text)):
         raise BadCell(f"a clock time needs a date and a time; {_ISO_FORM}, or use start_s or start_sample")
     if re.search(r"(UTC|GMT) ?[+-]", text):  # date parsers read UTC+8 as eight hours behind
         text = re.sub(r" ?(UTC|GMT) ?([+-])(\d\d?):?(\d\d)?$", lambda m: f"{m[2]}{m[3]:0>2}:{m[4] or '00'}", text)

@@ -16,11 +16,11 @@ _SPLITS = {
 
 
 class Span(NamedTuple):
-    """A range in time or along the fibre. An end that is None is the record's own; `clock` is nanoseconds, UTC."""
+    """A range in time or along the fibre. `clock` is in nanoseconds since 1970, UTC."""
 
     unit: Literal["sample", "s", "clock", "channel", "m"]
-    start: float | None
-    end: float | None
+    start: float
+    end: float
 
 
 class Source(NamedTuple):

@@ -20,7 +20,13 @@ def list_manifest(path: Path, folder: Path | None, options: ImportOptions, findi
     home = path.parent if folder is None else folder if folder.is_dir() else folder.parent
     locate = _locator(home, path.parent)
     entries, faults = [], []
-    for line, row in read_rows(path, findings):
+    rows = list(read_rows(path, findings))
+    for unit in ("_m", "_s"):
+        if odd := cells.point_may_group([cell for _, row in rows for name, cell in row.items() if name.endswith(unit)]):
+            raise SagnacError(f"{path}: the point in {odd} could mark thousands or decimals; drop it, or write {odd}0")
+    if rows and options.label is None and not any("label" in row for _, row in rows):
+        findings.note(f"{path.name} gives no labels; `bench` needs a label column.")
+    for line, row in rows:
         try:
             entries.append(_entry(row, locate, options, findings)._replace(row=f"{path.name}, line {line}"))
         except BadCell as fault:
@@ -74,9 +80,16 @@ def _source(row: Row, locate: Callable[[str], Source]) -> Source:
 
 def _span(row: Row, unit: Any, names: tuple[str, str], parse: Callable[[str], Any]) -> Span | None:
     start, end = (_cell(row, name, parse) for name in names)
-    if start is not None and end is not None and (end < start or (end == start and unit in ("sample", "channel"))):
-        raise BadCell(f"{names[1]} is {row[names[1]]!r}; it must come after {names[0]}")
-    return None if start is None and end is None else Span(unit, start, end)
+    if start is not None and end is None and unit in ("s", "clock") and "duration_s" in row:
+        duration_s = _cell(row, "duration_s", cells.number)
+        end = start + (round(duration_s * 1e9) if unit == "clock" else duration_s)
+    if start is None and end is None:
+        return None
+    if start is None or end is None:
+        raise BadCell(f"it needs both {names[0]} and {names[1]}; fill in the other")
+    if end < start or (end == start and unit in ("sample", "channel")):
+        raise BadCell(f"its end must come after {names[0]}, which is {row[names[0]]!r}")
+    return Span(unit, start, end)
 
 
 def _time(row: Row, timezone: str, findings: Findings) -> Span | None:
@@ -96,12 +109,6 @@ def _time(row: Row, timezone: str, findings: Findings) -> Span | None:
         findings.assume(f"clock times that state no zone are in {timezone} (--timezone)")
     elif span.unit == "sample":
         findings.assume("spans in samples count from 0 and leave out their end")
-    if span.end is None and span.start is not None and "duration_s" in row and span.unit != "sample":
-        if (duration_s := _cell(row, "duration_s", cells.number)) < 0:
-            raise BadCell(f"duration_s is {row['duration_s']!r}; it cannot be negative")
-        span = span._replace(end=span.start + (round(duration_s * 1e9) if span.unit == "clock" else duration_s))
-    if None in (span.start, span.end):
-        raise BadCell("its span needs a start and an end in the same unit, or a start in time and duration_s")
     return span
 
 

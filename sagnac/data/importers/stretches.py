@@ -64,13 +64,13 @@ class _Placer:
         rate_hz = 1 if entry.time.unit == "sample" else self.tracks[number].first.sample_rate_hz
         if rate_hz is None:
             raise SagnacError(f"{entry.row}: its span is in seconds, and the file states no rate; give --sample-rate")
-        start, stop = (round((end or 0) * rate_hz) for end in entry.time[1:])
+        start, stop = (round(end * rate_hz) for end in entry.time[1:])
         if start < 0 or start >= last - first or first + stop > last:
             raise _Outside(f"it spans samples {start:,} to {stop:,}, and the file has {last - first:,}")
         return [(number, first + start, first + max(stop, start + 1))]
 
     def _by_clock(self, span: Span, numbers: list[int] | None) -> list[tuple[int, int, int]]:
-        start_ns, end_ns = int(span.start or 0), int(span.end or 0)
+        start_ns, end_ns = int(span.start), int(span.end)
         if not self.starts_ns or (numbers and numbers[-1] >= len(self.starts_ns)):
             raise _Outside("it gives clock times, and the files state no start time and rate; use start_s and end_s")
         found = []
@@ -94,7 +94,7 @@ class _Placer:
         part, record, place = track.parts[0], track.first, entry.place
         if place is None:
             return 0, track.n_channels
-        first, end = place.start or 0, record.n_channels if place.end is None else place.end
+        first, end = place.start, place.end
         if place.unit == "m":
             if record.channel_spacing_m is None:
                 raise SagnacError(
@@ -110,8 +110,7 @@ class _Placer:
 
 def _channels_within(place: Span, start_m: float, spacing_m: float, n_channels: int) -> tuple[int, int]:
     """The channels between two distances, both included, or the nearest one if none lies between."""
-    low = 0 if place.start is None else (place.start - start_m) / spacing_m
-    high = n_channels - 1 if place.end is None else (place.end - start_m) / spacing_m
+    low, high = ((end - start_m) / spacing_m for end in place[1:])
     first, last = math.ceil(low - 1e-6), math.floor(high + 1e-6)
     if first > last:
         first = last = round((low + high) / 2)

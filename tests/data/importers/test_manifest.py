@@ -85,6 +85,9 @@ def test_overlapping_rows_give_neither_repeats_nor_two_labels(manifest):
         ("path,label,start_channel,end_channel\nlong.npz,dig,6,9", "8 channels"),
         ("path,label,start_s,end_s\n原始 data/a.npy,dig,0,1", "--sample-rate"),
         ("path,label,start,end\nlong.npz,dig,2024-03-05 12:00:00,2024-03-05 12:00:01", "no start time"),
+        ("path;label;start_m;end_m\nlong.npz;dig;500;1.500", "thousands or decimals"),
+        ("path,label,start_m,end_m\nlong.npz,dig,20,", "both start_m and end_m"),
+        ("path,label,start,end\nlong.npz,dig,0,100\nlong.npz,Dig,100,200", "--rename Dig=dig"),
         ("path,label\n", "no rows"),
         ("long.npz,dig\n", "no row names the columns"),
     ],
@@ -98,7 +101,7 @@ def test_a_fault_is_named_with_its_remedy(manifest, text, words):
     "text",
     [
         "2024-03-05T12:00:00Z", "2024-03-05 20:00", "2024/3/5 8:00:00 PM", "05.03.2024 20:00:00,0", "20:00:00",
-        "2024-03-05 13:00:00+01:00", "2024-03-05 20:00:00 UTC+8", "20240305T200000",
+        "2024-03-05 13:00:00+01:00", "2024-03-05 20:00:00 UTC+8", "20240305T200000", "5 Mar 2024 20:00",
     ],
 )  # fmt: skip
 def test_clock_times_are_read_in_any_form_that_means_one_moment(text):
@@ -131,6 +134,11 @@ def test_a_faster_or_slower_sagnac_signal_is_resampled_as_if_whole(tmp_path, loo
     manifest = write_text(tmp_path / "m.csv", "path,sagnac\na.npz,loop.npy")
     dataset = import_data(manifest, sagnac_rate_hz=loop_rate_hz, segment_length=57)
     np.testing.assert_allclose(dataset["sagnac"].values.ravel(), resample_poly(loop, up, down, padtype="edge")[:399])
+
+
+@pytest.mark.parametrize("text", ["1500.5", "1500,5", "1,500.5", "1.500,5", "1\xa0500,5", "1'500.5", "1.5005e3"])
+def test_numbers_are_read_in_any_form_that_means_one_number(text):
+    assert cells.number(text) == 1500.5
 
 
 def test_a_sagnac_file_of_another_length_is_bad(tmp_path):

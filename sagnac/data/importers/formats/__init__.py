@@ -36,7 +36,8 @@ def probe(path: str, options: ImportOptions) -> tuple[list[Record], Record | Non
 
 def _probe(path: str, options: ImportOptions) -> tuple[list[Record], Record | None]:
     format = _format_of(path)
-    if format == "HDF5" and not path.casefold().endswith(".mat"):
+    names_an_array = options.variable is not None and not options.variable.isdecimal()
+    if format == "HDF5" and not path.casefold().endswith(".mat") and not names_an_array:
         if dasdae.is_dasdae(path):
             return dasdae.probe(path), None
         format = (vendor.is_installed() and vendor.detect(path, is_hdf5=True)) or format
