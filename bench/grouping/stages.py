@@ -51,7 +51,7 @@ class Stages:
 
     def rank(self) -> tuple[pd.DataFrame, float]:
         """A row of validation scores for every grouping, and the seconds that they took together."""
-        (found,) = run_units(self._rank, [0], f"Ranking {len(self.groupings):,} groupings", self.done / "ranking")
+        (found,) = run_units(self._rank, [0], "Ranking", self.done / "ranking")
         return self._table(_units(list(range(len(self.groupings))), 1), found["scores"]), found["seconds"]
 
     def retrain(self, finalists: list[int]) -> tuple[pd.DataFrame, dict[Unit, dict[str, Any]]]:

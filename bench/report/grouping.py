@@ -56,6 +56,8 @@ def _add_choice(page: Page, run: Run, ranked: pd.DataFrame) -> None:
     )
     shown = result.assign(**chosen[_KEYS])
     page.table("test", shown, [*_BRANCHES, *metric_columns()], f"Scores on test data.{seeds_note(run.record)}")
+    if result["accuracy_low"][0] <= run.audit["majority_accuracy"]:
+        page.warning("This is not clearly better than always naming the commonest class, so the choice means little.")
     if result["still_improving"].any():
         page.warning("The network was still improving when it was stopped; raise training.epochs.")
     columns = [number("rank", "Rank"), *_BRANCHES, *metric_columns(), _SEED_SPREAD, text("chosen", "Chosen")]
@@ -101,12 +103,16 @@ def _add_ranking(page: Page, search: Mapping[str, Any], ranked: pd.DataFrame) ->
         f"{scope} One small network was trained with a random grouping for each segment, and then scored under each "
         f"grouping on validation data. That took {search['ranking_s']:,.0f} s, and screening "
         f"{counted(search['screening']['groupings'], 'candidate')} once took {search['screening_s']:,.0f} s. The score "
-        "is the geometric mean of a softened probability of the true class, which still rises where accuracy cannot."
+        "is the geometric mean of a softened probability of the true class, which still rises where accuracy cannot. "
+        "This network can find relations that fusion-cnn fails to learn, so a high rank is no promise."
     )
     best = ranked.head(BEST)
     channels = np.arange(len(f"{best['branch_a'][0]} {best['branch_b'][0]}".split()))
     in_a = np.array([np.isin(channels, np.array(branch.split(), int)) for branch in best["branch_a"]])
-    caption = "Left: every score. Right: the best groupings. Channels that belong together change colour together."
+    caption = (
+        "Left: every score, from one seed, so that small gaps may be luck. Right: the best groupings. Channels that "
+        "belong together change colour together."
+    )
     page.figure("ranking", ranking_figure(ranked["score"].to_numpy(), in_a), caption)
     columns = [number("rank", "Rank"), *_BRANCHES, number("score", "Score", ".4f"), *metric_columns()]
     caption = "The best groupings, with the ranking network's validation scores. groupings.csv has all."

@@ -8,7 +8,9 @@ settings are the defaults, but for one finalist and one seed, which play no part
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
+from tempfile import TemporaryDirectory
 
 import sagnac
 from tests.relations import CLASS_COUNTS, related
@@ -17,10 +19,11 @@ RELATIONS = {relation.__name__: relation for relation in CLASS_COUNTS}
 TRIOS = dict(zip(RELATIONS, [(0, 5, 9), (2, 7, 11), (3, 4, 8), (1, 5, 10)], strict=True))
 
 
-def measure(name):
+def measure(folder, name):
     """A row of the table, and whether it meets both targets."""
     data = related(RELATIONS[name], TRIOS[name], seed=11) if name in RELATIONS else name
-    run = sagnac.search_groupings(data, seeds=1, settings={"grouping.finalists": 1}, report=False)
+    settings = {"seeds": 1, "grouping.finalists": 1}
+    run = sagnac.search_groupings(data, f"{folder}/run", settings=settings, report=False, overwrite=True)
     search, leading = run.record["search"], None
     if name in RELATIONS:
         held = [len(set(TRIOS[name]) & set(map(int, branch.split()))) in (0, 3) for branch in run.groupings["branch_a"]]
@@ -47,8 +50,8 @@ def main(names):
         "of two seeds | SD between groupings | SD between seeds | p | test accuracy |\n" + "|---" * 10 + "|"
     )
     missed = 0
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for row, met in pool.map(measure, names or RELATIONS):
+    with TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        for row, met in pool.map(partial(measure, folder), names or RELATIONS):
             print(row + " MISSED" * (not met), flush=True)
             missed += not met
     return missed
