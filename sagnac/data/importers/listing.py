@@ -8,7 +8,7 @@ from sagnac.data.importers.entries import Findings, Listing, clean_name, some
 from sagnac.data.importers.folders import list_folders
 from sagnac.data.importers.manifest import list_manifest
 from sagnac.data.importers.options import ImportOptions
-from sagnac.data.importers.walking import TABLE_EXTENSIONS, walk
+from sagnac.data.importers.walking import LABEL_LISTS, TABLE_EXTENSIONS, walk
 from sagnac.errors import SagnacError, suggest
 
 
@@ -22,6 +22,8 @@ def list_inputs(path: Path, events: Path | None, options: ImportOptions, finding
             raise SagnacError(f"{given}: it is an archive; unpack it and name the folder")
     if path.suffix == ".zarr":
         raise SagnacError(f"{path}: it is a dataset already; give it to `sagnac info` or `sagnac bench`")
+    if path.name.casefold() in LABEL_LISTS:
+        path = path.parent
     if events is not None:
         listing = list_manifest(events, path, options, findings)
     elif path.is_file() and path.suffix.casefold() in (*TABLE_EXTENSIONS, ".txt"):

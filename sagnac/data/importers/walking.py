@@ -11,6 +11,7 @@ from sagnac.data.importers.formats import EXTENSIONS
 from sagnac.errors import SagnacError
 
 MAX_FILES = 2_000_000
+LABEL_LISTS = ("label.txt", "labels.txt")
 TABLE_EXTENSIONS = (".csv", ".tsv")
 
 _LITTER = re.compile(r"\..*|~\$.*|__macosx|__pycache__|\$recycle\.bin|thumbs\.db|desktop\.ini|.*\.zarr(\.partial)?")
@@ -36,7 +37,7 @@ def walk(root: Path, findings: Findings) -> Contents:
         name = source.name.rpartition("/")[2].casefold()
         if name.endswith(EXTENSIONS):
             contents.recordings.append(source)
-        elif name in ("label.txt", "labels.txt"):
+        elif name in LABEL_LISTS:
             contents.label_lists.append(source)
         elif name.endswith(TABLE_EXTENSIONS):
             contents.tables.append(source)

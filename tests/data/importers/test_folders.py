@@ -57,6 +57,10 @@ def test_one_bjtu_class_folder_keeps_its_class_and_split(download):
     assert (column(dataset, "label"), column(dataset, "split")) == (["walk"], ["test"])
 
 
+def test_a_label_list_stands_for_its_folder(download):
+    assert column(import_data(download / "Test" / "label.txt"), "label") == ["background", "walk"]
+
+
 def test_litter_and_lists_saved_on_windows_change_nothing(download):
     clean = import_data(download).load()
     for name in ("._220118_yzs_run_data_1.mat", ".DS_Store", "Thumbs.db", "__MACOSX/a/b.mat"):
