@@ -13,7 +13,7 @@ _DESCRIPTIONS = {
     "fusion-cnn": "A CNN encoder for each branch, then their interaction",
     "cao-svm": "SVM of Cao et al., on 32 statistics a channel",
     "cao-cnn": "CNN of Cao et al., on the segment as an image",
-    "robust-net": "This project's network",
+    "robust-net": "One small network shared by all channels, pooled by attention",
 }
 
 

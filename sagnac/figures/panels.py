@@ -113,7 +113,9 @@ def _draw(axes: Axes, panel: Panel, looks: Mapping[str, dict[str, Any]], lines: 
         axes.axline((0, 0), slope=1, color="0.5", linewidth=0.8, zorder=0)
     if panel.level is not None:
         axes.axhline(panel.level, color="0.5", linewidth=0.8, zorder=0)
-    axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xlim=panel.x_limits, ylim=panel.y_limits)
+    # Even a limit of None would freeze the axis, and cut off later panels that share it.
+    limits = {key: given for key, given in (("xlim", panel.x_limits), ("ylim", panel.y_limits)) if given}
+    axes.set(xlabel=panel.x_label, ylabel=panel.y_label, **limits)
     axes.set_title(panel.title, fontsize=10, y=1)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     axes.grid(axis="y", color="0.92")

@@ -29,6 +29,12 @@ def test_a_log_axis_fits_its_points():
     assert 0.5 < low < 1 and 1000 < high < 2000
 
 
+def test_a_shared_axis_holds_the_points_of_every_panel():
+    figure = panel_figure([Panel([Series("a", [1, 2], y)]) for y in ([1, 2], [-50, 90])], share_y=True)
+    low, high = figure.axes[0].get_ylim()
+    assert low < -50 and high > 90
+
+
 def test_the_reference_is_in_the_legend_only_if_it_is_drawn():
     def legends(reference):
         panel = Estimates("title", *np.array([[50.0], [40], [60], [reference]]))
