@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,17 @@ from sagnac.bench.routes.posterior import class_probabilities, fit_sharpness
 SEARCH_SEGMENTS = 2500
 """Layout and width are searched on at most this many training segments; the penalty then on all of them."""
 CLIP = 8.0
+ADJUSTMENTS = (0.0, 0.125, 0.25, 0.375, 0.5, 0.75, 1.0)
+"""Powers of the prior that logit adjustment tries: a hinge loss takes in only part of the prior."""
+
+
+class Verdict(NamedTuple):
+    """How a machine does on validation data. Log loss breaks ties in the error."""
+
+    error: float
+    loss: float
+    sharpness: float
+    prior: int
 
 
 @dataclass(frozen=True)
@@ -60,7 +72,8 @@ class SvmRoute:
         task, counts = self.task, np.bincount(train.y)
         kept = _thin(train.y, counts.min() / counts if task.imbalance == "balanced-sampling" else np.ones(len(counts)))
         x, y, held = train.x[kept], train.y[kept], validation.x[:]
-        self.prior = counts / counts.sum() if task.imbalance == "logit-adjustment" else np.ones(len(counts))
+        strengths = ADJUSTMENTS if task.imbalance == "logit-adjustment" else (0.0,)
+        self._priors = [(counts / counts.sum()) ** strength for strength in strengths]
         if self.as_published:
             self.scaling, gamma = Scaling.fit(x, min_max=True), 1.0
             penalties: tuple[float, ...] = (1.0,)
@@ -72,7 +85,8 @@ class SvmRoute:
         scaled = self.scaling(held)
         judged = [self._judge(machine.decisions(scaled), validation.y) for machine in machines]
         best = min(range(len(machines)), key=judged.__getitem__)
-        self.machine, self.sharpness = machines[best], judged[best][-1]
+        self.machine, self.sharpness = machines[best], judged[best].sharpness
+        self.prior = self._priors[judged[best].prior]
         chosen = {"c": penalties[best], "gamma": gamma, "sorted_channels": self.scaling.sorted_channels > 0}
         return Fit(size=self.machine.vectors.size + self.machine.weights.size, chosen=chosen)
 
@@ -94,20 +108,19 @@ class SvmRoute:
                     found[sorted_channels, gamma, c] = self._judge(held_kernel @ weights + bias, held_y)
         return min(found, key=found.__getitem__)[:2]
 
-    def _judge(self, decisions: np.ndarray, y: np.ndarray) -> tuple[float, float, float]:
-        """Validation error, then log loss to break ties, and the sharpness that calibrates the decisions."""
+    def _judge(self, decisions: np.ndarray, y: np.ndarray) -> Verdict:
         sharpness, loss = fit_sharpness(decisions, y, self.task.n_classes)
-        wrong = self._posterior(decisions, sharpness).argmax(1) != y
+        posterior = self._posterior(decisions, sharpness)
         weight = None if self.task.imbalance == "plain" else 1 / np.bincount(y)[y]
-        return round(float(np.average(wrong, weights=weight)), 9), loss, sharpness
+        errors = [np.average((posterior / prior).argmax(1) != y, weights=weight) for prior in self._priors]
+        return Verdict(round(float(min(errors)), 9), loss, sharpness, int(np.argmin(errors)))
 
     def _posterior(self, decisions: np.ndarray, sharpness: float) -> np.ndarray:
-        odds = class_probabilities(decisions, self.task.n_classes, sharpness, by_votes=not self.coupled) / self.prior
-        return odds / odds.sum(1, keepdims=True)
+        return class_probabilities(decisions, self.task.n_classes, sharpness, by_votes=not self.coupled)
 
     def predict_proba(self, x: np.ndarray) -> np.ndarray:
-        probabilities = self._posterior(self.machine.decisions(self.scaling(x)), self.sharpness)
-        return probabilities.astype(np.float32)  # drops the last bits, which depend on the size of the batch
+        odds = self._posterior(self.machine.decisions(self.scaling(x)), self.sharpness) / self.prior
+        return (odds / odds.sum(1, keepdims=True)).astype(np.float32)  # float64's last bits depend on the batch
 
     def state(self) -> dict[str, np.ndarray]:
         machine = {name: getattr(self.machine, name) for name in ("vectors", "weights", "bias", "gamma")}
