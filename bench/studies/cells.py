@@ -1,7 +1,8 @@
 """A cell: one route, trained once, and the data that it is then tested on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,12 @@ import pandas as pd
 from sagnac.bench import metrics
 from sagnac.bench.corpus import Corpus
 from sagnac.bench.routes.interface import Builder, Task
-from sagnac.bench.splits import Fold
+from sagnac.bench.splits import Fold, hold_out
 from sagnac.bench.trial import prediction_table, run_trial
 
 Factors = Mapping[str, Any]
+Draw = Callable[[int], Fold]
+"""Gives the training and validation rows for a seed."""
 
 
 class Exam(NamedTuple):
@@ -36,6 +39,19 @@ class Cell:
     """Its training and validation rows count. What is tested is in `exams`."""
     exams: Sequence[Exam]
     timed: bool
+
+
+def revalidating(labels: pd.Series, group: np.ndarray, fold: Fold) -> Draw:
+    """The fold with other validation groups for each seed, so that intervals cover the luck of that choice too."""
+    rest = np.isin(np.arange(len(labels)), np.concatenate([fold.train, fold.validation]))
+
+    @cache
+    def draw(seed: int) -> Fold:
+        held = hold_out(labels, group, rest, 1000 + seed) if seed else np.zeros_like(rest)
+        enough = labels[held].nunique() >= labels.iloc[fold.validation].nunique()
+        return Fold(np.flatnonzero(rest & ~held), np.flatnonzero(held), fold.test) if enough else fold
+
+    return draw
 
 
 def run_cell(cells: Sequence[Cell], nar: float, number: int) -> dict[str, Any]:

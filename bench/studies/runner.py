@@ -56,7 +56,8 @@ def study(
     recipe = _recipe(kind, planned)
     with building_run(path, recipe, overwrite) as draft:
         findings = run_stages(planned.stages(), draft, planned.settings)
-        record = _record(findings) | {"kind": f"study {kind}", "recipe": recipe, "factors": planned.factors}
+        record = _record(findings)
+        record.update(kind=f"study {kind}", recipe=recipe, factors=planned.factors)
         tables = findings.tables | planned.tables(findings, record["classes"], record["background_class"])
         for name, table in tables.items():
             write_csv(table, draft.path / f"{name}.csv")

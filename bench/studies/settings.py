@@ -44,7 +44,7 @@ class StudySettings(BenchSettings):
     segments: int = Field(default=600, ge=20, le=MAX_SEGMENTS, description="in a simulated dataset")
     recording_segments: int = Field(default=1, ge=1, le=1000, description="segments in a simulated recording")
     draws: int = Field(
-        default=3, ge=1, le=1000, description="of a training subset, for routes without a seed; the others use seeds"
+        default=3, ge=1, le=1000, description="of the training rows, for routes without a seed; the others use seeds"
     )
     nar: float = Field(default=0.01, gt=0, lt=1, description="the NAR that sets a threshold on validation data")
     simulation: dict[str, Any] = Field(default={}, description="scenario keys, laid over the scenario")

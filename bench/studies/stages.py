@@ -17,8 +17,8 @@ from sagnac.bench.benchmark import describe_run
 from sagnac.bench.corpus import Corpus
 from sagnac.bench.routes.interface import Imbalance, Task, UnsuitableError
 from sagnac.bench.routes.registry import Entry
-from sagnac.bench.splits import Fold, Split
-from sagnac.bench.studies.cells import Cell, Exam, run_cell, tabulate
+from sagnac.bench.splits import Split
+from sagnac.bench.studies.cells import Cell, Draw, Exam, run_cell, tabulate
 from sagnac.bench.studies.settings import StudySettings
 from sagnac.data.schema import open_dataset
 from sagnac.errors import SagnacError
@@ -67,15 +67,15 @@ class Stage:
         self,
         routes: Mapping[str, Entry],
         corpus: Corpus,
-        fold: Fold | Callable[[int], Fold],
+        draw: Draw,
         exams: Sequence[Exam],
         imbalance: Imbalance | None = None,
     ) -> None:
-        """A cell for each seed of each route that can take the task. A function draws a fold for each seed."""
+        """A cell for each seed of each route that can take the task."""
         settings = self.settings.model_copy(update={"imbalance": imbalance or self.settings.imbalance})
         for name, entry in routes.items():
-            for seed in range(settings.seeds if entry.seeded else settings.draws if callable(fold) else 1):
-                drawn = fold(seed) if callable(fold) else fold
+            for seed in range(settings.seeds if entry.seeded else settings.draws):
+                drawn = draw(seed)
                 task = corpus.task(settings, drawn.train, seed)
                 if self._suits(name, entry, task):
                     row = repr((name, exams[0].factors))

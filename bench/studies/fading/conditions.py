@@ -55,6 +55,8 @@ def loop_cases(scenario: Scenario, settings: FadingSettings) -> list[Condition]:
     for level_db in settings.interferences_db:
         interference = {"probability": 1, "strength_db": level_db}
         cases[f"interference{level_db:+}"] = f"far sources {level_db:+g} dB", {"interference": interference}
+    for level_db in settings.ambients_db:
+        cases[f"ambient{level_db:+}"] = f"ambient {level_db:g} dB", {"interference.ambient_db": level_db}
     deepest = at_depth(scenario, max(settings.depths_db))
     return [Condition(name, "loop", deepest.severity, deepest.depth_db, *case) for name, case in cases.items()]
 

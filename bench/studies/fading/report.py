@@ -75,18 +75,12 @@ def _condition(row: pd.Series) -> str:
 
 
 def _accuracy_figure(rows: pd.DataFrame) -> Figure:
-    deepest_db = rows["depth_db"].max()
-    sweeps = {
-        "severity": ("severity", "Simulated: fading along the fibre", "Severity"),
-        "depth": ("depth_db", "Simulated: a fade held at the event", "Depth (dB)"),
-        "loop": ("loop_case", f"Simulated: hard cases for the loop, {deepest_db:g} dB fade", ""),
-    }
-    panels = []
-    for sweep, own in rows.groupby("sweep", sort=False):
-        factor, title, x_label = sweeps[sweep]
-        levels = own[factor] if sweep == "loop" else own[factor].map("{:g}".format)
-        series = percent_series(own.assign(level=levels), "level", "accuracy", by="label")
-        panels.append(Panel(series, title, x_label, "" if panels else "Accuracy (%)"))
+    fading, hard = rows[rows["sweep"] != "loop"], select(rows, sweep="loop")
+    series = percent_series(fading, "condition", "accuracy", by="label")
+    panels = [Panel(series, "Simulated: fading along the fibre, and at the event", y_label="Accuracy (%)")]
+    if len(hard):
+        title = f"Simulated: hard cases for the loop, in the {hard['depth_db'].max():g} dB fade"
+        panels.append(Panel(percent_series(hard, "loop_case", "accuracy", by="label"), title))
     return panel_figure(panels, lines=False, share_y=True, height_in=3.4, order=_ORDER)
 
 
@@ -101,7 +95,8 @@ def _add_snr(page: Page, snr: pd.DataFrame, settings: FadingSettings) -> None:
             Series(label, own["frequency_hz"], own["snr_db"], own["snr_db_low"], own["snr_db_high"])
             for label, own in rows.groupby("label", sort=False)
         ]
-        return Panel(series, f"Simulated: {title}", "Frequency (Hz)", "SNR in 1 Hz (dB)" * first, log_x=True)
+        band_hz = 0.8 * snr["frequency_hz"].min(), 1.25 * snr["frequency_hz"].max()
+        return Panel(series, f"Simulated: {title}", "Frequency (Hz)", "SNR in 1 Hz (dB)" * first, band_hz, log_x=True)
 
     page.section("SNR, with no classifier")
     depths = select(snr, sweep="depth").assign(label=lambda rows: rows["arm"].map(LABELS))

@@ -14,21 +14,23 @@ Severities = Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], *_LEVELS
 Depths = Annotated[tuple[Annotated[float, Field(ge=0, le=80)], ...], *_LEVELS]
 Noises = Annotated[tuple[Annotated[float, Field(ge=0, le=1e-2)], ...], *_LEVELS]
 Couplings = Annotated[tuple[Annotated[float, Field(ge=-100, le=20)], ...], *_LEVELS]
+Shares = Annotated[tuple[Annotated[float, Field(ge=-200, le=0)], ...], *_LEVELS]
 Distances = Annotated[tuple[Annotated[float, Field(ge=0, le=1e5)], ...], *_LEVELS]
 Strengths = Annotated[tuple[Annotated[float, Field(ge=-100, le=80)], ...], *_LEVELS]
 
 
 class FadingSettings(StudySettings):
-    defaults: ClassVar = {"folds": 3}
+    defaults: ClassVar = {"segments": 720, "folds": 3, "training.epochs": 10}
     quick: ClassVar = {
         "segments": 72,
         "probe_segments": 8,
         "folds": 2,
+        "draws": 1,
         "severities": (0, 1),
         "depths_db": (30,),
         "deepest_routes": (),
     }
-    unused = ("test_on", "inputs", "branch_a", "branch_b", "draws")
+    unused = ("test_on", "inputs", "branch_a", "branch_b")
 
     arms: Annotated[tuple[Arm, ...], BeforeValidator(as_list), AfterValidator(distinct)] = Field(
         default=ARMS, min_length=1, description="the ways of sensing that are compared"
@@ -44,8 +46,9 @@ class FadingSettings(StudySettings):
     interferences_db: Strengths = Field(
         default=(30.0,), description="hard cases: far wind, rain and traffic in every recording, dB over a 0 dB event"
     )
+    ambients_db: Shares = Field(default=(0.0,), description="hard cases: how well the loop hears ground noise, dB")
     deepest_routes: Annotated[tuple[str, ...], BeforeValidator(as_list)] | None = Field(
-        default=None, description="further routes for the deepest fade; unset: cnn, unless routes are chosen"
+        default=None, description="further routes for the deepest fade; unset: robust-net, unless routes are chosen"
     )
     bridge_noise_rad: float = Field(
         default=0.2, gt=0, le=0.6, description="a point of the fibre with more phase noise is bridged, rad rms"

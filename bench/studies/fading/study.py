@@ -10,7 +10,7 @@ from sagnac.bench.corpus import Corpus, open_corpus
 from sagnac.bench.routes.registry import Entry, RouteChoice, choose_routes
 from sagnac.bench.run import Run
 from sagnac.bench.splits import make_split
-from sagnac.bench.studies.cells import Exam
+from sagnac.bench.studies.cells import Exam, revalidating
 from sagnac.bench.studies.fading import report
 from sagnac.bench.studies.fading.bridge import can_bridge, write_bridged
 from sagnac.bench.studies.fading.conditions import Condition, at_depth, loop_cases, severity_sweep
@@ -24,8 +24,8 @@ from sagnac.errors import SagnacError
 from sagnac.scenarios.loading import load_scenario
 from sagnac.scenarios.settings import Scenario
 
-DEEPEST_ROUTES = ("cnn",)
-"""It joins the two streams sample by sample, so alignment can matter to it."""
+DEEPEST_ROUTES = ("robust-net",)
+"""It gives the loop a branch of its own and joins the two sensors in time, so alignment can matter to it."""
 
 _INPUTS = {"sagnac": "sagnac", "hybrid": "hybrid", "hybrid-unaligned": "hybrid"}
 _LOOP_CASE_ARMS = ("otdr", "sagnac", "hybrid", "bridged")
@@ -89,15 +89,16 @@ class Fading(Study):
         split = make_split(first.table, settings.split, settings.split_seed, settings.folds, first.background_class)
         if conditions[0] is self.depths[0]:
             stage.describe("the split of every condition", first, split)
+        draws = [revalidating(first.table["label"], split.group, fold) for fold in split.folds]
         for trained, own in zip(conditions, corpora, strict=True):
             for arm in arms:
                 named = {"train_severity": float(trained.severity), "arm": arm}
-                for fold in split.folds:
+                for fold, draw in zip(split.folds, draws, strict=True):
                     exams = [
                         Exam(tested.factors | named, other[arm], fold.test, split.group)
                         for tested, other in zip(conditions, corpora, strict=True)
                     ]
-                    stage.add(routes, own[arm], fold, exams)
+                    stage.add(routes, own[arm], draw, exams)
 
     def _corpora(self, stage: Stage, condition: Condition, arms: Sequence[Arm]) -> dict[Arm, Corpus]:
         corpora = {}
@@ -110,7 +111,8 @@ class Fading(Study):
     def _datasets(
         self, stage: Stage, name: str, scenario: Scenario, condition: Condition, arms: Sequence[Arm]
     ) -> dict[Arm, xr.Dataset]:
-        faded, datasets = condition.applied_to(scenario, self.settings.fade_length_m), {}
+        faded = condition.applied_to(scenario, self.settings.fade_length_m)
+        datasets: dict[Arm, xr.Dataset] = {}
         for arm in arms:
             if arm == "diversity":
                 bought = vary(faded, {"receiver.kind": "diversity", "loop.enabled": False})

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from sagnac.bench import groups
 from sagnac.bench.corpus import Corpus
 from sagnac.bench.routes.registry import Entry
 from sagnac.bench.splits import Fold, Split, hold_out, make_split
-from sagnac.bench.studies.cells import Exam
+from sagnac.bench.studies.cells import Draw, Exam, revalidating
 from sagnac.bench.studies.stages import Stage
 from sagnac.bench.studies.transfer.settings import TransferSettings
 
@@ -37,61 +37,62 @@ def add_days(stage: Stage, routes: Routes, corpus: Corpus, settings: TransferSet
         for note in split.notes:
             stage.note(note)
         for fold in split.folds:
-            stage.add(routes, corpus, fold, [Exam(_factors("days", name, training), corpus, fold.test, by_day.group)])
+            exam = Exam(_factors("days", name, training), corpus, fold.test, by_day.group)
+            stage.add(routes, corpus, revalidating(table["label"], split.group, fold), [exam])
 
 
 def add_curve(stage: Stage, routes: Routes, corpus: Corpus, settings: TransferSettings) -> None:
     """`corpus` is the simulation and then the target. Every point is tested on the same recordings of the target."""
     table, name, in_target = corpus.table, list(corpus.datasets)[1], _in_second(corpus)
+    labels, usable = table["label"], table["usable"].to_numpy()
     target = make_split(table[in_target], "recording", settings.split_seed, None, corpus.background_class)
-    takes = np.full(len(table), -1)
-    takes[in_target] = target.group
-    by_day = settings.split == "day"
-    kept_whole = groups.days(table) if by_day else takes
-    usable = in_target & table["usable"].to_numpy()
-    tested = hold_out(table["label"], kept_whole, usable, settings.split_seed, settings.test_share)
-    pool, simulated = usable & ~tested, replace(_simulated_fold(corpus, settings), test=np.flatnonzero(tested))
-    fewest = pd.Series(takes[pool]).groupby(table["label"][pool].to_numpy()).nunique().min()
+    takes = np.concatenate([target.group.max() + 1 + groups.recordings(table[~in_target]), target.group])
+    unit, kept_whole = ("day", groups.days(table)) if settings.split == "day" else (target.unit, takes)
+    tested = hold_out(labels, kept_whole, usable & in_target, settings.split_seed, settings.test_share)
+    if not tested.any():
+        stage.note(f"{name} has no labelling curve: no {unit} can be tested without leaving a class out of training.")
+        return
+    pool, test = usable & in_target & ~tested, np.flatnonzero(tested)
+    fewest = pd.Series(takes[pool]).groupby(labels[pool].to_numpy()).nunique().min()
     if beyond := [str(step) for step in settings.steps if step > fewest]:
         stage.note(f"{name} is too small for {', '.join(beyond)} recordings of each class: one has only {fewest}.")
-    whole = _join(simulated, _labelled(table["label"], takes, pool, simulated.test, len(table), 0))
-    stage.describe(
-        "the labelling curve", corpus, Split([whole], "day" if by_day else target.unit, kept_whole, target.notes)
-    )
+    simulated = cache(partial(_labelled, labels, takes, usable & ~in_target, test, len(table)))
+    whole = _joined(simulated, partial(_labelled, labels, takes, pool, test, len(table)), 0)
+    stage.describe("the labelling curve", corpus, Split([whole], unit, kept_whole, target.notes))
 
     def exams(training: str, step: int) -> list[Exam]:
-        return [Exam(_factors("curve", name, training, step), corpus, simulated.test, kept_whole)]
+        return [Exam(_factors("curve", name, training, step), corpus, test, kept_whole)]
 
     stage.add(routes, corpus, simulated, exams(BOTH, 0))
     for step in (step for step in settings.steps if step <= fewest):
-        alone = partial(_labelled, table["label"], takes, pool, simulated.test, step)
-        stage.add(routes, corpus, partial(_join_drawn, simulated, alone), exams(BOTH, step))
+        alone = cache(partial(_labelled, labels, takes, pool, test, step))
+        stage.add(routes, corpus, partial(_joined, simulated, alone), exams(BOTH, step))
         stage.add(routes, corpus, alone, exams(TARGET, step))
 
 
 def add_background(stage: Stage, routes: Routes, corpus: Corpus, settings: TransferSettings) -> None:
     """`corpus` is the simulation and then background alone, of which each half is tested after adding the other."""
     table, (source, name), in_target = corpus.table, corpus.datasets, _in_second(corpus)
-    simulated = make_split(table[~in_target], "recording", settings.split_seed).folds[0]
     usable, takes = in_target & table["usable"].to_numpy(), groups.recordings(table)
-    unseen = replace(simulated, test=np.flatnonzero(usable))
-    stage.describe("background", corpus, Split([unseen], "recording", takes, []))
+    fold = make_split(table[~in_target], "recording", settings.split_seed).folds[0]
+    simulated = revalidating(table["label"], takes, fold)
+    stage.describe("background", corpus, Split([replace(fold, test=np.flatnonzero(usable))], "recording", takes, []))
 
-    def exams(training: str, rows: np.ndarray) -> list[Exam]:
-        return [
-            Exam(_factors("background", name, training), corpus, rows, takes),
-            Exam(_factors("background", source, training), corpus, simulated.test, takes),
-        ]
-
-    stage.add(routes, corpus, unseen, exams(SIMULATION, unseen.test))
-    apart = groups.days(table) if has_days(table[usable]) else takes
-    half = hold_out(table["label"], apart, usable, settings.split_seed, 0.5)
-    if not half.any():
-        stage.note(f"{name} is one recording, so none of it can be added to the training data.")
-        return
-    for tested in (half, usable & ~half):
+    def add(training: str, tested: np.ndarray) -> None:
         added = Fold(np.flatnonzero(usable & ~tested), np.empty(0, int), np.flatnonzero(tested))
-        stage.add(routes, corpus, _join(simulated, added), exams(BOTH, added.test))
+        exams = [
+            Exam(_factors("background", name, training), corpus, added.test, takes),
+            Exam(_factors("background", source, training), corpus, fold.test, takes),
+        ]
+        stage.add(routes, corpus, partial(_joined, simulated, lambda _: added), exams)
+
+    add(SIMULATION, usable)
+    apart = groups.days(table) if has_days(table[usable]) else takes
+    if (half := hold_out(table["label"], apart, usable, settings.split_seed, 0.5)).any():
+        add(BOTH, half)
+        add(BOTH, usable & ~half)
+    else:
+        stage.note(f"{name} is one recording, so none of it can be added to the training data.")
 
 
 def has_days(table: pd.DataFrame) -> bool:
@@ -102,13 +103,6 @@ def has_days(table: pd.DataFrame) -> bool:
 
 def _in_second(corpus: Corpus) -> np.ndarray:
     return (corpus.table["dataset"] == list(corpus.datasets)[1]).to_numpy()
-
-
-def _simulated_fold(corpus: Corpus, settings: TransferSettings) -> Fold:
-    table = corpus.table
-    usable = ~_in_second(corpus) & table["usable"].to_numpy()
-    held = hold_out(table["label"], groups.recordings(table), usable, settings.split_seed)
-    return Fold(np.flatnonzero(usable & ~held), np.flatnonzero(held), np.empty(0, int))
 
 
 def _labelled(labels: pd.Series, takes: np.ndarray, pool: np.ndarray, test: np.ndarray, step: int, seed: int) -> Fold:
@@ -122,10 +116,7 @@ def _labelled(labels: pd.Series, takes: np.ndarray, pool: np.ndarray, test: np.n
     return Fold(np.flatnonzero(chosen & ~held), np.flatnonzero(held), test)
 
 
-def _join(first: Fold, second: Fold) -> Fold:
+def _joined(first: Draw, second: Draw, seed: int) -> Fold:
     """The training and validation rows of both, and the second's test rows."""
-    return Fold(np.union1d(first.train, second.train), np.union1d(first.validation, second.validation), second.test)
-
-
-def _join_drawn(first: Fold, draw: "partial[Fold]", seed: int) -> Fold:
-    return _join(first, draw(seed))
+    one, other = first(seed), second(seed)
+    return Fold(np.union1d(one.train, other.train), np.union1d(one.validation, other.validation), other.test)

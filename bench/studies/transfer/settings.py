@@ -27,7 +27,7 @@ OTHER_SITE = {
 
 
 class TransferSettings(StudySettings):
-    defaults: ClassVar = {"segments": 1200, "folds": 3, "other_site": OTHER_SITE}
+    defaults: ClassVar = {"segments": 1200, "folds": 3, "training.epochs": 10, "other_site": OTHER_SITE}
     quick: ClassVar = {
         "segments": 150,
         "site_segments": 240,

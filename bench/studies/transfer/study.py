@@ -23,7 +23,7 @@ from sagnac.errors import SagnacError
 
 class Transfer(Study):
     settings_model = TransferSettings
-    default_routes = ("stft-svm", "fusion-psvm", "cnn")
+    default_routes = ("stft-svm", "fusion-psvm", "robust-net")
     factors = ("experiment", "tested_on", "recordings", "route", "training")
 
     settings: TransferSettings

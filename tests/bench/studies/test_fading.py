@@ -100,8 +100,10 @@ def test_the_saved_scenario_makes_the_dataset_again(fading_run):
 
 def test_each_hard_case_is_in_the_deepest_fade():
     paper = load_scenario("paper")
-    noise, coupling, midpoint, far = (case.applied_to(paper, 30) for case in loop_cases(paper, FadingSettings()))
-    assert {case.fading.depth_db for case in (noise, coupling, midpoint, far)} == {30}
+    cases = [case.applied_to(paper, 30) for case in loop_cases(paper, FadingSettings())]
+    noise, coupling, midpoint, far, ambient = cases
+    assert {case.fading.depth_db for case in cases} == {30}
+    assert ambient.interference.ambient_db == 0
     assert (noise.loop.noise_rad_rthz, coupling.loop.coupling_db) == (3e-5, -32)
     assert midpoint.events.position_m == (4900, 5100)
     assert (far.interference.probability, far.interference.strength_db) == (1, (30, 30))

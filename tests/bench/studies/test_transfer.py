@@ -19,7 +19,7 @@ def sides(run, **levels):
 def test_no_day_is_on_both_sides_when_days_are_left_out(transfer_run):
     def most_sides(training):
         splits = sides(transfer_run, training=training)
-        assert (splits["part"] == "test").sum() == 72
+        assert splits.query("part == 'test'")["segment"].nunique() == 72
         return (splits["part"] == "test").groupby([splits["fold"], splits["day"]]).nunique().max()
 
     assert (most_sides("other days"), most_sides("same days")) == (1, 2)
@@ -46,7 +46,7 @@ def test_background_alone_gets_its_false_alarms_and_is_never_simulated_again(tra
     given = select(transfer_run.predictions, tested_on="dataset.zarr")
     results = select(transfer_run.results, tested_on="dataset.zarr").set_index("training")
     for training, rows in given.groupby("training"):
-        assert sorted(rows["segment"]) == list(range(12))
+        assert sorted(rows.query("seed == 1")["segment"]) == list(range(12))
         assert results.at[training, "nar"] == pytest.approx((rows["predicted"] != "background").mean())
     assert len(results) == 2
     assert results[["macro_f1", "fnr"]].isna().all(axis=None)

@@ -11,12 +11,14 @@ FADING = SIMULATED | {
     "recording_segments": 2,
     "probe_segments": 6,
     "folds": 2,
+    "draws": 1,
     "severities": [0, 1],
     "depths_db": 30,
     "loop_noises_rad_rthz": [],
     "loop_couplings_db": -30,
     "midpoint_distances_m": [],
     "interferences_db": [],
+    "ambients_db": [],
 }
 TRANSFER = SIMULATED | {"segments": 36, "site_segments": 72, "steps": [2, 4, 50], "folds": 2, "draws": 2}
 
