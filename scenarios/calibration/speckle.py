@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
+from statistics import fmean
 from typing import Any
 
 import jax
@@ -20,24 +21,26 @@ from sagnac.scenarios.seeds import digest
 PULSE_WIDTHS_S = (20e-9, 50e-9, 100e-9, 150e-9, 200e-9, 300e-9, 400e-9, 500e-9, 600e-9, 800e-9, 1e-6)
 BRIGHTNESSES_DB = (0.0, 1.0, 2.0, 3.0, 4.0)
 QUANTILES = np.linspace(0.01, 0.99, 50)
-LAGS = (1, 2, 4)
+LAGS = (1, 2, 3)
 FIBRES = 6
 
 
 def fit_speckle(plan: Plan, level: np.ndarray, held: set[str]) -> dict[str, Any]:
-    """The candidate whose levels, and steps between nearby channels, are distributed most like those of `level`."""
-    levels, lags = np.quantile(level, QUANTILES), [lag for lag in LAGS if level[:, lag:].size > 1]
+    """The candidate most like `level` in its values, its steps between neighbours and its correlation along them."""
+    levels, lags = np.quantile(level, QUANTILES), [lag for lag in LAGS if level[:, lag:].size > 2]
     fits = []
     for candidate, intensity in _candidates(plan, held):
         gain, offset = np.polyfit(np.quantile(intensity, QUANTILES), levels, 1)
         misfit = _misfit(level, offset + gain * intensity)
-        misfit += sum(_misfit(_log_steps(level, lag), _log_steps(gain * intensity, lag)) for lag in lags)
+        if lags:
+            misfit += _misfit(*(np.log1p(np.abs(np.diff(one))) for one in (level, gain * intensity)))
+            misfit += fmean(abs(_correlation(level, lag) - _correlation(intensity, lag)) for lag in lags)
         fits.append((misfit, candidate | {"receiver.level_counts": gain, "receiver.offset_counts": max(offset, 0)}))
     return min(fits, key=lambda fit: fit[0])[1]
 
 
-def _log_steps(level: np.ndarray, lag: int) -> np.ndarray:
-    return np.log1p(np.abs(level[:, lag:] - level[:, :-lag]))
+def _correlation(level: np.ndarray, lag: int) -> float:
+    return float(np.corrcoef(level[:, lag:].ravel(), level[:, :-lag].ravel())[0, 1])
 
 
 def _misfit(real: np.ndarray, ours: np.ndarray) -> float:
