@@ -32,7 +32,6 @@ def class_table(predictions: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
         tested = seeds[0].groupby("label")["group"].agg(["size", "nunique"]).reindex(classes, fill_value=0)
         sizes = {"segments": tested["size"].to_numpy(), "units": tested["nunique"].to_numpy()}
         table = scores.groupby(level=0).mean().assign(route=route, recall_low=low, recall_high=high, **sizes)
-        table.loc[table["units"] < 2, ["recall_low", "recall_high"]] = np.nan
         tables.append(table.assign(**{"class": classes}))
     return pd.concat(tables, ignore_index=True)
 

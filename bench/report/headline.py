@@ -49,8 +49,7 @@ def _basis(record: Record) -> str:
     units = "" if audit["unit"] == "segment" else f" from {counted(audit['test_groups'], audit['unit'])}"
     leaked = audit["test_segments_in_shared_recordings"]
     leak = f" {leaked:,} of them share a recording with the training data." if leaked else ""
-    intervals = f"{LEVEL:.0%} intervals" if audit["test_groups"] > 1 else "No intervals"
-    return f"{intervals}, on {tested}{units}.{leak}{seeds_note(record)}"
+    return f"{LEVEL:.0%} intervals, on {tested}{units}.{leak}{seeds_note(record)}"
 
 
 def _thin_alarms(record: Record, predictions: pd.DataFrame) -> list[str]:

@@ -33,13 +33,12 @@ def add_method(page: Page, record: Record, further: Mapping[str, str] | None = N
 
 def _intervals(record: Record) -> str:
     audit = record["audit"]
-    if audit["test_groups"] < 2:
-        return f"None can be given, because the test data is a single {audit['unit']}."
     seeds = " and of the training seeds" if len(record["seeds"]) > 1 else ""
     return (
         f"Square brackets and bars are {statistics.LEVEL:.0%} intervals from {statistics.DRAWS:,} bootstrap draws of "
         f"the {counted(audit['test_groups'], audit['unit'])} tested{seeds}, widened by Student's t. A score's interval "
-        "is never narrower than Wilson's for independent segments. They do not cover the choice of training data."
+        "is never narrower than Wilson's for independent segments, and spans the whole range if the score rests on a "
+        f"single {audit['unit']}. Intervals do not cover the choice of training data."
     )
 
 
