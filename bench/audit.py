@@ -75,6 +75,6 @@ def _warnings(audit: dict[str, Any]) -> list[str]:
     ]
     if audit["test_groups"] < 10:
         found.append(
-            f"Intervals rest on only {audit['test_groups']} test units ({audit['unit']}); --folds tests them all."
+            f"Intervals rest on only {audit['test_groups']} test units ({audit['unit']}); `bench --folds` tests all."
         )
     return found

@@ -3,6 +3,7 @@
 import logging
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,10 +32,11 @@ def scan(
     nar: float | None = None,
     min_excess_db: float = 6.0,
     overwrite: bool = False,
+    **import_options: Any,
 ) -> pd.DataFrame:
     """The events in a record: `start_s, end_s, position_m, class, confidence`, and where they were seen.
 
-    `record` is a dataset or anything that `import_data` reads. The waterfall goes beside `output`, as a PNG.
+    `record` is a dataset or what `import_data` reads with `import_options`. A waterfall goes beside `output`.
     The model judges the windows in which a channel stands `min_excess_db` over its usual spectrum; 0 takes all.
     With `nar`, a window is a hit only above the alarm threshold that gave that rate on validation data.
     """
@@ -45,7 +47,7 @@ def scan(
     if path.suffix.lower() == ".png":
         raise SagnacError(f"{path}: the output is a table, and its waterfall goes beside it; name a .csv file")
     with building_file(path, overwrite) as table_draft, building_file(waterfall_path(path), overwrite) as figure_draft:
-        dataset = _open_record(record)
+        dataset = _open_record(record, import_options)
         header = describe(dataset)
         _check(trained, header, name_of(dataset))
         scanner = Scanner.of(trained, dataset, header)
@@ -64,12 +66,14 @@ def waterfall_path(output: Path) -> Path:
     return output.with_suffix(".png")
 
 
-def _open_record(record: DatasetLike) -> xr.Dataset:
+def _open_record(record: DatasetLike, options: dict[str, Any]) -> xr.Dataset:
     if isinstance(record, xr.Dataset) or ".zarr" in Path(record).suffixes or (Path(record) / "zarr.json").exists():
+        if given := [name for name, value in options.items() if value is not None]:
+            raise SagnacError(f"{', '.join(given)}: the record is a dataset, which states this itself; leave it out")
         return open_dataset(record)
     from sagnac.data.importers import import_data
 
-    return import_data(record, whole=True)
+    return import_data(record, whole=True, **options)
 
 
 def _check(model: Model, header: Header, name: str) -> None:

@@ -6,7 +6,18 @@ from typing import Annotated, Any
 from typer import Argument, Option, echo
 
 from sagnac.cli.app import app
-from sagnac.cli.options import Output, Overwrite, Scheduler, Workers
+from sagnac.cli.options import (
+    ChannelSpacing,
+    Output,
+    Overwrite,
+    Quantity,
+    SagnacChannel,
+    SampleRate,
+    Scheduler,
+    TimeAxis,
+    Variable,
+    Workers,
+)
 from sagnac.errors import SagnacError
 
 
@@ -19,13 +30,13 @@ def import_(
     path: Annotated[Path, Argument(metavar="PATH", help="A file, a folder or a CSV manifest.")],
     output: Output,
     events: Annotated[Path | None, _option("--events", "LOG.csv", "A log of the events in the files.")] = None,
-    sample_rate: Annotated[float | None, _option("--sample-rate", "HZ", "Where the files state none.")] = None,
-    quantity: Annotated[str | None, _option("--quantity", "Q", "intensity, phase, strain_rate...")] = None,
+    sample_rate: SampleRate = None,
+    quantity: Quantity = None,
     units: Annotated[str | None, _option("--units", "U", "Units of the samples, such as rad.")] = None,
-    spacing: Annotated[float | None, _option("--channel-spacing", "M", "Metres between channels.")] = None,
-    variable: Annotated[str | None, _option("--variable", "NAME", "The array to read, of several.")] = None,
-    time_axis: Annotated[int | None, _option("--time-axis", "N", "0 if each row is a moment, else 1.")] = None,
-    sagnac_channel: Annotated[int | None, _option("--sagnac-channel", "N", "The Sagnac channel, from 0.")] = None,
+    spacing: ChannelSpacing = None,
+    variable: Variable = None,
+    time_axis: TimeAxis = None,
+    sagnac_channel: SagnacChannel = None,
     sagnac_rate: Annotated[float | None, _option("--sagnac-rate", "HZ", "Its rate, if another.")] = None,
     segment_length: Annotated[int | None, _option("--segment-length", "N", "Cut in time, every N samples.")] = None,
     segment_channels: Annotated[int | None, _option("--segment-channels", "N", "Cut along the fibre too.")] = None,

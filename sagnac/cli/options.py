@@ -22,3 +22,9 @@ ModelPath = Annotated[Path, Argument(metavar="RUN/models/ROUTE", help="A model t
 Nar = Annotated[
     float | None, Option(metavar="RATE", help="Alarm at the threshold that gave this NAR on validation data.")
 ]
+SampleRate = Annotated[float | None, Option("--sample-rate", metavar="HZ", help="Where the files state none.")]
+Quantity = Annotated[str | None, Option("--quantity", metavar="Q", help="intensity, phase, strain_rate...")]
+ChannelSpacing = Annotated[float | None, Option("--channel-spacing", metavar="M", help="Metres between channels.")]
+Variable = Annotated[str | None, Option("--variable", metavar="NAME", help="The array to read, of several.")]
+TimeAxis = Annotated[int | None, Option("--time-axis", metavar="N", help="0 if each row is a moment, else 1.")]
+SagnacChannel = Annotated[int | None, Option("--sagnac-channel", metavar="N", help="The Sagnac channel, from 0.")]

@@ -6,7 +6,20 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sagnac.cli.app import app
-from sagnac.cli.options import ModelPath, Nar, Output, Overwrite, Scheduler, Workers
+from sagnac.cli.options import (
+    ChannelSpacing,
+    ModelPath,
+    Nar,
+    Output,
+    Overwrite,
+    Quantity,
+    SagnacChannel,
+    SampleRate,
+    Scheduler,
+    TimeAxis,
+    Variable,
+    Workers,
+)
 
 
 @app.command()
@@ -18,6 +31,12 @@ def scan(
     min_excess_db: Annotated[
         float, Option(metavar="DB", help="Judge the windows that are this far over their usual level; 0: all.")
     ] = 6.0,
+    sample_rate: SampleRate = None,
+    quantity: Quantity = None,
+    spacing: ChannelSpacing = None,
+    variable: Variable = None,
+    time_axis: TimeAxis = None,
+    sagnac_channel: SagnacChannel = None,
     overwrite: Overwrite = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -27,5 +46,18 @@ def scan(
     from sagnac.bench.scan import waterfall_path
 
     with sagnac.cluster(workers, scheduler):
-        events = sagnac.scan(model, record, output, nar=nar, min_excess_db=min_excess_db, overwrite=overwrite)
+        events = sagnac.scan(
+            model,
+            record,
+            output,
+            nar=nar,
+            min_excess_db=min_excess_db,
+            overwrite=overwrite,
+            sample_rate_hz=sample_rate,
+            quantity=quantity,
+            channel_spacing_m=spacing,
+            variable=variable,
+            time_axis=time_axis,
+            sagnac_channel=sagnac_channel,
+        )
     print(f"Wrote {len(events)} events to {output} and {waterfall_path(output)}")

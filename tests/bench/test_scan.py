@@ -3,6 +3,7 @@ import pytest
 import xarray as xr
 
 import sagnac
+from sagnac.tables import read_csv
 from tests.synthetic import QUICK, tones
 
 STEP_S = 0.256
@@ -58,3 +59,12 @@ def test_a_record_smaller_than_the_window_is_refused_and_nothing_is_written(mode
     with pytest.raises(sagnac.SagnacError, match="needs 4 of 256"):
         sagnac.scan(model, record().isel(channel=[0, 1]), tmp_path / "events.csv")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_raw_file_is_scanned_without_a_separate_import(model, tmp_path, cli):
+    data = record((2, 5, 9, 20))
+    np.savez(tmp_path / "record.npz", otdr=data["otdr"].values[0].T, sagnac=data["sagnac"].values[0])
+    stated = ["--sample-rate", 1000, "--quantity", "phase", "--channel-spacing", 2]
+    assert cli("scan", model, tmp_path / "record.npz", "-o", tmp_path / "events.csv", *stated).code == 0
+    (event,) = read_csv(tmp_path / "events.csv").to_dict("records")
+    assert (event["class"], event["start_s"], event["position_m"]) == ("knock", 5 * STEP_S, pytest.approx(45, abs=2))
