@@ -68,7 +68,15 @@ def assumptions(settings: Any) -> str:
         found.append(f"loop phase noise of {1e6 * loop['noise_rad_rthz']:g} µrad/√Hz")
         change = f" changed by {loop['coupling_db']:g} dB" if loop["coupling_db"] else ""
         found.append(f"the loop's best-case coupling to events{change}")
-    return f"Assumed: {listed(found)}."
+    return f"Assumed: {listed(found)}.{_strength(settings.get('events'))}"
+
+
+def _strength(events: Mapping[str, Any] | None) -> str:
+    if events is None:
+        return ""
+    weakest, strongest = (f"{level_db:+g}".replace("-", "−") for level_db in events["strength_db"])
+    gain = f", times a gain of {events['gain']:g}" if events["gain"] != 1 else ""
+    return f" Events lie {weakest} to {strongest} dB from {events['reference_rad']:g} rad rms{gain}."
 
 
 def _classes(record: Record) -> str:

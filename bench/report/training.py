@@ -28,7 +28,10 @@ def add_training(page: Page, record: Record, results: pd.DataFrame, curves: pd.D
     if panels:
         several = len(curves.groupby(["seed", "fold"])) > 1
         spread = " Median and range of the seeds and folds that reached each epoch." * several
-        caption = f"{origin(record)}: training curves, as in the paper's Fig. 6.{spread}"
+        caption = (
+            f"{origin(record)}: training curves, as in the paper's Fig. 6.{spread} Losses are before calibration, "
+            "and the epoch that is kept need not be the last."
+        )
         page.figure("training", panel_figure(panels, order=list(record["routes"])), caption)
 
 

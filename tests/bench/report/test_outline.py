@@ -13,6 +13,7 @@ from tests.bench.report.reading import AWKWARD, Reading, nearest
 from tests.synthetic import QUICK, tones
 
 SETTINGS = {
+    "events": {"strength_db": [-5.0, 15.0], "reference_rad": 0.1, "gain": 1.0},
     "receiver": {"kind": "coherent", "phase_noise_rad_rthz": 2e-3},
     "fading": {"severity": 0.25, "depth_db": None},
     "loop": {"enabled": True, "noise_rad_rthz": 7e-6, "coupling_db": 0.0},
@@ -54,6 +55,7 @@ def test_audit_comes_first_and_simulation_is_declared_with_its_noise(page):
     assert page.text.index("Shared recordings None of 42") < page.text.index("Assumed:") < page.text.index("Table 2")
     assert "Simulated data. 4 routes, 7 classes." in page.text
     assert "phase noise of 2 mrad/√Hz, fading severity 0.25, loop phase noise of 7 µrad/√Hz" in page.text
+    assert "Events lie −5 to +15 dB from 0.1 rad rms." in page.text
     assert "Branch A is channels 0, 1 and branch B is channels 2, 3" in page.text
 
 
