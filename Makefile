@@ -21,6 +21,7 @@ synth: .venv/.extras
 	$(BIN)/python -m sagnac.hdl.synthesis
 
 perf: .venv/.baselines
+	$(BIN)/python -m tests.perf.commands
 	$(BIN)/python -m tests.perf
 
 simulators:

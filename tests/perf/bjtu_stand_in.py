@@ -7,14 +7,14 @@ time and peak memory of `import` on a tenth of the files and on all, the time of
 """
 
 import os
-import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import scipy.io
+
+from tests.perf.harness import measure
 
 
 def write_file(path, seed, shape=(10_000, 12)):
@@ -37,16 +37,6 @@ def write_download(root, step):
             list(pool.map(write_file, paths, [(number, index) for index in range(len(paths))]))
         (root / side / "label.txt").write_text("\r\n".join(lines))
     return root
-
-
-def measure(*arguments):
-    """Seconds and peak MiB of a command."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "sagnac", *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
 def audit(path):

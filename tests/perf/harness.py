@@ -5,7 +5,10 @@ yields `compare(...)` for a small and a large input. `make perf` runs them all, 
 `python -m tests.perf speed_NAME` runs one. Other scripts here are single measurements, run with `python -m`.
 """
 
+import os
 import statistics
+import subprocess
+import sys
 import time
 from dataclasses import dataclass
 
@@ -29,6 +32,16 @@ def seconds(call):
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
+
+
+def measure(*arguments):
+    """Seconds and peak MiB of a command. A child starts with its parent's peak, so call this from a light process."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "sagnac", *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
 def compare(work, size, ours, theirs, *, baseline, target, check, repeats=5):
