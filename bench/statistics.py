@@ -72,12 +72,12 @@ def _estimate(rows: pd.DataFrame, n_groups: int, classes: Sequence[str], backgro
     n_seeds = tallies.shape[1]
     picked = np.random.default_rng(1).integers(n_seeds, size=(DRAWS, n_seeds))
     draws = {name: np.take_along_axis(drawn, picked, 1).mean(1) for name, drawn in score(_resample(tallies)).items()}
-    sizes = _tally_groups(rows.assign(weight=1 / n_seeds), n_groups, len(classes))[:, 1]
-    members = {name: np.ones(len(classes), bool) for name in draws}
-    members |= {f"recall_{name}": np.arange(len(classes)) == i for i, name in enumerate(classes)}
-    members["nar"] = np.array([name == background for name in classes])
-    members["fnr"] = ~members["nar"]
-    support = {name: (sizes[:, mask].sum(), int(sizes[:, mask].any(1).sum())) for name, mask in members.items()}
+    _, true, given = _tally_groups(rows.assign(weight=1 / n_seeds), n_groups, len(classes)).swapaxes(0, 1)
+    is_quiet = np.array([name == background for name in classes])
+    counted = dict.fromkeys(draws, true.sum(1)) | {"nar": true[:, is_quiet].sum(1), "fnr": true[:, ~is_quiet].sum(1)}
+    for kind, sizes in (("recall", true), ("precision", given), ("f1", (true + given) / 2)):
+        counted |= {f"{kind}_{name}": column for name, column in zip(classes, sizes.T, strict=True)}
+    support = {name: (sizes.sum(), int(np.count_nonzero(sizes))) for name, sizes in counted.items()}
     return Estimate(score(tallies.sum(0)), draws, support)
 
 
