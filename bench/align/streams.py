@@ -9,13 +9,15 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Complex, Float
 
-from sagnac.bench.align.channels import event_channels, strongest_channel, wrap
+from sagnac.bench.align.channels import event_runs, strongest_channel, wrap
 from sagnac.bench.align.weights import BAND_BINS, coherent_part, to_bands
 from sagnac.bench.preprocess import unit_peak
 
 Match = Literal["phase", "strain", "rate", "intensity", "envelope"]
 
 TAPER_SHARE = 0.03
+LISTED_SHARE = 0.01
+"""A channel that counts for less is not listed as used."""
 OVERLOAD_SAMPLES = 16
 OVERLOAD_RAD = 1.1
 """A mean step above this has wrapped: steps that are random modulo a turn average pi/2."""
@@ -72,8 +74,9 @@ def _steps(otdr: Float[Array, "channel time"], match: Match) -> tuple[Float[Arra
     # Modulo a turn, the slips that a fade puts in two adjoining gauges cancel. Larger steps are not in radians.
     period = jnp.where(jnp.abs(steps).max() < 2.01 * np.pi, 2 * np.pi, 0) if match == "phase" else jnp.zeros(())
     # A channel of intensity has a gain and a sign of its own, so channels cannot be summed.
-    channels = strongest_channel(otdr) if match in ("intensity", "envelope") else event_channels(otdr, period)
-    summed = wrap(channels.astype(steps.dtype) @ steps, period)
+    runs = strongest_channel(otdr) if match in ("intensity", "envelope") else event_runs(otdr, period)
+    summed = runs.shares @ wrap(jnp.matmul(runs.members, steps, precision="highest"), period)
+    channels = runs.shares @ runs.members > LISTED_SHARE
     return unit_peak(summed)[0] ** 2 if match == "envelope" else summed, channels
 
 

@@ -24,6 +24,8 @@ from sagnac.tables import write_csv
 
 ENGINES = ("float", "fixed", "rtl")
 
+_log = logging.getLogger("sagnac")
+
 
 class _Config(Settings):
     """The keys are spelt as they are for the benchmark."""
@@ -56,7 +58,9 @@ def align(
         table = pd.concat(batches, ignore_index=True).rename_axis("segment").reset_index()
         if draft is not None:
             write_csv(table, draft)
-    logging.getLogger("sagnac").info("%d of %d segments have a valid lag", table["valid"].sum(), len(table))
+    if header.quantity == "intensity":
+        _log.warning("Intensity channels cannot be summed, so each lag includes the wave's travel time to one channel")
+    _log.info("%d of %d segments have a valid lag", table["valid"].sum(), len(table))
     return table
 
 

@@ -50,7 +50,7 @@ def comparisons():
         signals = noise + 0.05 * noise.cumsum(axis=-1)
         size = " x ".join(map(str, shape))
         sides = partial(by_batch, ours, signals), partial(by_batch, theirs, signals)
-        yield compare("features", size, *sides, baseline="SciPy and antropy", target=3, check=check, repeats=3)
+        yield compare("features", size, *sides, baseline="SciPy and antropy", target=3, check=check, repeats=9)
     counts = np.random.default_rng(0).normal(8000, 16, (100, 12, 10_000)).astype(np.uint16)
     sides = partial(by_segment, cao.statistics, counts), partial(by_batch, reference.cao_statistics, counts)
     yield compare("Cao's statistics", "100 x 12 x 10000", *sides, baseline="NumPy and SciPy", target=2, check=check)
