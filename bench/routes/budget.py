@@ -8,7 +8,7 @@ from sagnac.settings import Settings
 
 
 class TrainingSettings(Settings):
-    epochs: int = Field(default=40, ge=1, le=10_000, description="most passes over the training segments")
+    epochs: int = Field(default=30, ge=1, le=10_000, description="most passes over the training segments")
     min_epoch_segments: int = Field(
         default=800,
         ge=1,

@@ -21,6 +21,7 @@ from sagnac.bench.routes.networks.layers import (
 
 BANDS = 16
 MIXTURES = 32
+LOCAL = 32
 WIDTH = 64
 ENERGY_FLOOR = 1e-3
 """Added before the logarithm. Scaled signals typically have an energy of 1."""
@@ -38,9 +39,9 @@ def first_stride(n_samples: int) -> int:
 class Encoder(nnx.Module):
     """A 1-D CNN from signals to one vector.
 
-    Its first layer has filters of two kinds. Band filters run over each channel alone, so they learn from an
-    event wherever it lies and a faded channel spoils no other. Mixing filters span the channels and see how
-    their waveforms relate. A logarithm after each tames the 40 dB between quiet and loud events.
+    Its first layer has filters of two kinds. Band filters run over each channel alone and are pooled over the
+    channels, so they learn from an event wherever it lies. Mixing filters span the channels, tell them apart and see
+    how their waveforms relate. A logarithm after each tames the 40 dB between quiet and loud events.
     """
 
     def __init__(self, n_channels: int, n_samples: int, rng: np.random.Generator) -> None:
@@ -49,25 +50,28 @@ class Encoder(nnx.Module):
         self.bands = parameter(by_frames(band_filters(taps, BANDS, rng), self.stride))
         shape = (n_channels * self.stride, taps // self.stride, MIXTURES)
         self.mixtures = parameter(rng.normal(0, (taps * n_channels) ** -0.5, shape))
-        self.merge = Dense(n_channels * BANDS + MIXTURES, WIDTH, rng)
-        self.layers = nnx.List(Conv(WIDTH, WIDTH, *shape, rng) for shape in ((4, 2), (4, 2), (7, 1)))
+        self.now, self.overall = Dense(BANDS, LOCAL, rng, gain=1), Dense(BANDS, LOCAL, rng, gain=1)
+        self.merge = Dense(2 * LOCAL + MIXTURES, WIDTH, rng)
+        self.layers = nnx.List(Conv(WIDTH, WIDTH, *shape, rng) for shape in ((4, 2), (4, 2), (4, 2), (5, 1)))
 
     def __call__(self, x: Signals) -> Vectors:
-        shortfall = (self.bands.shape[1] + 1) * self.stride - x.shape[2]
-        x = jnp.pad(x, ((0, 0), (0, 0), (0, max(shortfall, 0))))
-        x = x[:, :, : x.shape[2] // self.stride * self.stride]
-        hidden = jax.nn.relu(self.merge(jnp.concatenate([self._band_levels(x), self._mixture_levels(x)], axis=-1)))
+        # Whole frames, as many as give an even number of steps.
+        overlap = self.bands.shape[1] - 1
+        length = (max((x.shape[2] // self.stride - overlap) // 2, 1) * 2 + overlap) * self.stride
+        x = jnp.pad(x, ((0, 0), (0, 0), (0, max(length - x.shape[2], 0))))[:, :, :length]
+        hidden = jax.nn.relu(self.merge(jnp.concatenate([*self._band_features(x), self._mixture_levels(x)], axis=-1)))
         for layer in self.layers:
             hidden = jax.nn.relu(layer(hidden))
         return pool_over_time(hidden)
 
-    def _band_levels(self, x: Signals) -> Float[Array, "segment step feature"]:
+    def _band_features(self, x: Signals) -> tuple[Float[Array, "segment step feature"], ...]:
+        """The mean and the maximum over the channels. Each level is judged beside its mean over the segment."""
         segments, channels, length = x.shape
         energy = average_pairs(convolve(x.reshape(-1, length, 1), self.bands[...]) ** 2)
         levels = jnp.log(energy + ENERGY_FLOOR) / 4
-        return (
-            levels.reshape(segments, channels, -1, BANDS).transpose(0, 2, 1, 3).reshape(segments, -1, channels * BANDS)
-        )
+        features = jax.nn.relu(self.now(levels) + self.overall(levels.mean(axis=1))[:, None])
+        features = features.reshape(segments, channels, -1, LOCAL)
+        return features.mean(axis=1), features.max(axis=1)
 
     def _mixture_levels(self, x: Signals) -> Float[Array, "segment step feature"]:
         # Whole frames of each channel are set side by side, which is much cheaper than transposing single samples.

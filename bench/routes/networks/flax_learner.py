@@ -51,9 +51,17 @@ def _take_apart(module: nnx.Module) -> tuple[Structure, list[Array], list[Array]
     return Structure(graph, weight_tree, buffer_tree, tuple(weight.shape for weight in weights)), weights, buffers
 
 
-def _step(structure: Structure, pieces: int, carried: PyTree, fixed: PyTree, batch: PyTree, rate: Array) -> PyTree:
+def _step(
+    structure: Structure,
+    pieces: int,
+    vector: Array,
+    buffers: list[Array],
+    moments: PyTree,
+    fixed: PyTree,
+    batch: PyTree,
+    rate: Array,
+) -> PyTree:
     """One step of AdamW. The weights are one vector here, so the update is a few operations, not a few per array."""
-    vector, buffers, moments = carried
     scales, aim, weight_decay, max_norm = fixed
 
     def gradient_of(buffers: list[Array], piece: PyTree) -> PyTree:
@@ -77,7 +85,7 @@ def _step(structure: Structure, pieces: int, carried: PyTree, fixed: PyTree, bat
 
 @lru_cache(maxsize=64)
 def _compiled_step(structure: Structure, pieces: int) -> Callable:
-    return jax.jit(partial(_step, structure, pieces))
+    return jax.jit(partial(_step, structure, pieces), donate_argnums=(0, 2))
 
 
 @lru_cache(maxsize=64)
@@ -130,7 +138,7 @@ class FlaxLearner:
         self._carried = vector, self._buffers, ADAM.init(vector)
 
     def step(self, arguments: Arguments, labels: np.ndarray, learning_rate: float) -> Array:
-        self._carried, value = self._step(self._carried, self._fixed, (arguments, labels), np.float32(learning_rate))
+        self._carried, value = self._step(*self._carried, self._fixed, (arguments, labels), np.float32(learning_rate))
         self._stale = True
         return value
 
@@ -166,7 +174,7 @@ class FlaxLearner:
     def _catch_up(self) -> None:
         if self._stale:
             vector, self._buffers, _ = self._carried
-            self._weights = jax.device_put(self._structure.unravel(np.asarray(vector)))
+            self._weights = jax.device_put(self._structure.unravel(np.array(vector)))
             self._stale = False
 
 

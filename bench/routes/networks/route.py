@@ -12,7 +12,7 @@ from sagnac.bench.rows import Rows
 
 
 class NetworkRoute:
-    """`hook` prepares each training batch and `validation_hook` each validation batch.
+    """`repair` is done to every batch first. Then `hook` prepares it for training, or `validation_hook` for validation.
 
     A hook may add arguments for the network, such as a grouping. `predict_proba` then takes those too.
     """
@@ -24,6 +24,7 @@ class NetworkRoute:
         *,
         view: str = "signals",
         scaling: Callable[[Rows], Scales] | None = fit_scales,
+        repair: Callable[[np.ndarray], np.ndarray] = np.asarray,
         hook: Hook = unchanged,
         validation_hook: Hook = unchanged,
     ) -> None:
@@ -32,9 +33,11 @@ class NetworkRoute:
         self.takes = (view,)
         self.temperature = 1.0
         self._scaling = scaling
+        self._repair = repair
         self._hooks = hook, validation_hook
 
     def fit(self, train: Examples, validation: Examples) -> Fit:
+        train, validation = self._repaired(train), self._repaired(validation)
         self.learner.scales = self._scaling(train.x) if self._scaling else None
         fit = train_network(self.learner, train, validation, self.task, *self._hooks)
         self.temperature = fit.chosen["temperature"]
@@ -43,7 +46,7 @@ class NetworkRoute:
     def predict_proba(self, x: np.ndarray, *others: np.ndarray) -> np.ndarray:
         if not len(x):
             return np.empty((0, self.task.n_classes))
-        return softmax(self.learner.logits((x, *others)).astype(np.float64) / self.temperature, axis=1)
+        return softmax(self.learner.logits((self._repair(x), *others)).astype(np.float64) / self.temperature, axis=1)
 
     def state(self) -> dict[str, np.ndarray]:
         scales = self.learner.scales._asdict() if self.learner.scales else {}
@@ -54,3 +57,7 @@ class NetworkRoute:
         self.temperature = float(state["temperature"])
         self.learner.scales = Scales(state["centre"], state["gain"]) if self._scaling else None
         self.learner.load_state({name.removeprefix("network."): array for name, array in state.items()})
+
+    def _repaired(self, examples: Examples) -> Examples:
+        rows = examples.x
+        return Examples(Rows(rows.shape, rows.dtype, lambda segments: self._repair(rows[segments])), examples.y)

@@ -90,12 +90,12 @@ def train_network(
         if not (math.isfinite(loss) and np.isfinite(logits).all()):
             raise SagnacError(f"the loss is not finite in epoch {epoch}; lower training.learning_rate")
         history.append({"epoch": epoch, "train_loss": loss, **_validation_scores(logits, validation.y)})
-        if rule.keeps(weights * brier_scores(logits, validation.y)):
-            kept_state, kept_logits = learner.state(), logits
+        temperature = fit_temperature(logits, validation.y, weights)
+        if rule.keeps(weights * brier_scores(logits / temperature, validation.y)):
+            kept_state, chosen = learner.state(), {"epoch": epoch, "temperature": temperature}
         if rule.exhausted:
             break
     learner.load_state(kept_state)
-    chosen = {"epoch": rule.kept_epoch, "temperature": fit_temperature(kept_logits, validation.y, weights)}
     return Fit(learner.size, history, rule.still_improving, chosen)
 
 
