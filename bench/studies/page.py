@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from sagnac.bench import statistics
 from sagnac.bench.report.audit import add_audit
 from sagnac.bench.report.columns import Column, percent
 from sagnac.bench.report.method import add_method
@@ -59,10 +60,17 @@ def _dataset(found: Record) -> str:
 
 def _shared_facts(run: Run) -> dict[str, str]:
     cells, once = run.table("cells"), run.results.query("seeds == 1")["route"].unique()
-    luck = f" Rows of {listed(once)} with one seed leave out the luck of training." if len(once) else ""
+    luck = (
+        f" Rows of {listed(once)} with one seed leave out the luck of that draw and of training." if len(once) else ""
+    )
     clean = int((cells["shared_recordings"] == 0).sum())
     return {
-        "Seeds": f"Where a row has several seeds, its scores are their mean, and intervals resample them too.{luck}",
+        "Intervals": (
+            f"Square brackets, bars and bands are {statistics.LEVEL:.0%} intervals from {statistics.DRAWS:,} bootstrap "
+            "draws of the seeds and of the recordings or days tested, widened by Student's t. A score's interval is "
+            "never narrower than Wilson's for independent segments."
+        ),
+        "Seeds": f"Each seed draws its own training and validation rows, and a row's scores are their mean.{luck}",
         "Gaps": (
             "A gap is a paired difference on the same draws of the test data. differences.csv has every pair, and "
             "calls a gap real if p < 0.05 after Holm's correction within its comparison."

@@ -122,7 +122,7 @@ def _add_mismatch(page: Page, rows: pd.DataFrame) -> None:
     index = ["route", "label", "train_severity"]
     table, columns = side_by_side(named, index, "severity", "accuracy", "Accuracy (%) when tested at severity")
     names = [text("route", "Route"), text("label", "Sensing"), number("train_severity", "Trained at", "g")]
-    caption = "A test recording is never trained on, at any severity."
+    caption = "A test recording is never trained on, at any severity. severity_differences.csv has the paired gaps."
     page.table("mismatch", table, [*names, *columns], caption)
 
 

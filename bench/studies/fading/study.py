@@ -17,8 +17,10 @@ from sagnac.bench.studies.fading.conditions import Condition, at_depth, loop_cas
 from sagnac.bench.studies.fading.probe import probe_scenario, snr_table
 from sagnac.bench.studies.fading.settings import Arm, FadingSettings
 from sagnac.bench.studies.interface import Study
+from sagnac.bench.studies.page import select
+from sagnac.bench.studies.scores import score
 from sagnac.bench.studies.simulation import resized, scenario_of, vary
-from sagnac.bench.studies.stages import Plan, Stage
+from sagnac.bench.studies.stages import Findings, Plan, Stage
 from sagnac.data.schema import name_of
 from sagnac.errors import SagnacError
 from sagnac.scenarios.loading import load_scenario
@@ -123,6 +125,14 @@ class Fading(Study):
                 write = partial(write_bridged, datasets[arm], self.settings.bridge_noise_rad)
                 datasets[arm] = stage.dataset(f"{name}-bridged", write)
         return datasets
+
+    def tables(self, findings: Findings, classes: Sequence[str], background: str | None) -> dict[str, pd.DataFrame]:
+        tables = super().tables(findings, classes, background)
+        if len(self.settings.severities) > 1:
+            predictions, cells = (select(findings.tables[name], sweep="severity") for name in ("predictions", "cells"))
+            factors = ("severity", "route", "arm", "train_severity")
+            tables["severity_differences"] = score(predictions, cells, factors, classes, background).differences
+        return tables
 
     def headlines(self, run: Run) -> list[str]:
         return report.headlines(run)

@@ -82,6 +82,9 @@ def test_a_route_trained_at_one_severity_is_tested_on_the_others_data(fading_run
     datasets = fading_run.splits[fading_run.splits["fold"].isin(crossed["fold"])].groupby("part")["dataset"].agg(set)
     assert datasets["train"] == datasets["validation"] == {"severity-0.0.zarr"}
     assert datasets["test"] == {"severity-1.0.zarr"}
+    accuracy = select(fading_run.results, arm="otdr", severity=1).set_index("train_severity")["accuracy"]
+    gap = select(fading_run.table("severity_differences"), arm="otdr", severity=1, metric="accuracy").iloc[0]
+    assert gap["difference"] == pytest.approx(accuracy[0] - accuracy[1])
 
 
 @pytest.mark.parametrize("versus", ["otdr", "hybrid", "diversity"])
