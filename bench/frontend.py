@@ -101,7 +101,7 @@ class FrontEnd(Settings):
         if set(views) - set(found):
             joined = (np.concatenate([single_precision(x) for x in sensors]) for sensors in segments)
             found["signals"] = np.stack([condition(x, self.preprocess, self.sample_rate_hz) for x in joined])
-            found |= {view: extract(found["signals"], view, self.features) for view in FAMILIES if view in views}
+            found |= extract(found["signals"], [view for view in FAMILIES if view in views], self.features)
         return {view: found[view] for view in views}
 
     def _sensors(self, otdr: np.ndarray, sagnac: Any) -> list[Shaped[np.ndarray, "channel time"]]:

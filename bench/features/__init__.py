@@ -1,5 +1,6 @@
 """Features of conditioned segments, a row for each channel. Nothing here is fitted."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
@@ -36,18 +37,17 @@ class FeatureSettings(Settings):
 
 
 def extract(
-    signals: Float[np.ndarray, "segment channel time"], family: str, settings: FeatureSettings
-) -> Float[np.ndarray, "segment channel n"]:
-    """One of the `FAMILIES`. A segment's values depend neither on its batch nor on which other families are wanted."""
-    size = int(np.clip(GROUP_SAMPLES // signals[0].size, 1, MAX_GROUP))
-    found = []
-    for start in range(0, len(signals), size):
-        group = signals[start : start + size]
-        count = len(group)
-        if count < size:
-            group = np.pad(group, ((0, size - count), (0, 0), (0, 0)), mode="empty")
-        found.append(np.asarray(_extract_group(group, count, family, settings))[:count])
-    return np.concatenate(found)
+    signals: Float[np.ndarray, "segment channel time"], families: Sequence[str], settings: FeatureSettings
+) -> dict[str, Float[np.ndarray, "segment channel n"]]:
+    """Any of the `FAMILIES`. Each is compiled alone, so its values do not depend on which others are wanted."""
+    size = min(max(GROUP_SAMPLES // signals[0].size, 1), MAX_GROUP)
+    found: dict[str, list[Array]] = {family: [] for family in families}
+    for start in range(0, len(signals) if families else 0, size):
+        group, count = signals[start : start + size], min(size, len(signals) - start)
+        padded = jax.device_put(np.pad(group, ((0, size - count), (0, 0), (0, 0)), "empty") if count < size else group)
+        for family, parts in found.items():
+            parts.append(_extract_group(padded, count, family, settings))
+    return {family: np.concatenate(parts)[: len(signals)] for family, parts in found.items()}
 
 
 @partial(jax.jit, static_argnums=(2, 3))

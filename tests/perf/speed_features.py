@@ -15,7 +15,7 @@ BATCH_SAMPLES = 1 << 18
 
 
 def ours(signals):
-    return np.concatenate([extract(signals, family, SETTINGS) for family in FAMILIES], axis=-1)
+    return np.concatenate(list(extract(signals, FAMILIES, SETTINGS).values()), axis=-1)
 
 
 def theirs(signals):

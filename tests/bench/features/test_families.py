@@ -16,7 +16,7 @@ RATE_HZ = 10_000 / 3
 
 
 def extract(x, family, settings):
-    return features.extract(x[None], family, settings)[0]
+    return features.extract(x[None], [family], settings)[family][0]
 
 
 def wandering(samples):
