@@ -40,7 +40,8 @@ def place_and_route(core: Core, clock_mhz: float, seed: int, folder: Path) -> La
     script = f"read_verilog {sources}; chparam {parameters} {top}; synth_ecp5 -top {top} -json netlist.json"
     _run_yowasp("yosys", ["-q", "-l", "yosys.log", "-p", script], folder)
     part = ["--25k", "--speed", "6", "--package", "CABGA381"]
-    goal = ["--freq", str(clock_mhz), "--seed", str(seed), "--placer-heap-timingweight", "30", "--timing-allow-fail"]
+    # The default placer leaves registers half a chip from their multiplier block, and misses 100 MHz.
+    goal = ["--freq", str(clock_mhz), "--seed", str(seed), "--placer", "static", "--timing-allow-fail"]
     files = ["--json", "netlist.json", "--report", "report.json", "--log", "nextpnr.log"]
     _run_yowasp("nextpnr_ecp5", [*part, *goal, *files], folder)
     return read_layout(folder / "report.json")

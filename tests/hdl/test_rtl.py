@@ -1,13 +1,14 @@
 import shutil
 import subprocess
 from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 
 from sagnac.errors import SagnacError
 from sagnac.hdl.core import Core
 from sagnac.hdl.driver import run_cocotb
-from sagnac.hdl.toolchain import RTL_FOLDER, TOP, require, rtl_sources
+from sagnac.hdl.toolchain import RTL_FOLDER, TOP, require, rtl_sources, run_tool
 
 TIGHT = Core(sample_width=16, window=32, max_lag=4, multipliers=4)  # a power of two leaves no spare bit in any sum
 CORES = [
@@ -119,3 +120,11 @@ def test_missing_simulator_stops_with_the_command_that_installs_it(monkeypatch, 
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(SagnacError, match="apt-get install iverilog"):
         run_cocotb("tests.hdl.cases", TIGHT, tmp_path)
+
+
+def test_instantiation_in_the_docs_elaborates_without_warnings(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "fpga.md").read_text()
+    (tmp_path / "example.v").write_text(page.split("```verilog")[1].split("```")[0])
+    require("iverilog")
+    command = ["iverilog", "-g2005", "-Wall", "-Wno-timescale", "-t", "null", "-s", "lag_monitor", "example.v"]
+    assert run_tool([*command, *rtl_sources()], tmp_path) == ""

@@ -1,6 +1,7 @@
 """The Verilog on what the simulator gives: every scenario, at no, half and full polarization fading."""
 
 import itertools
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,9 @@ import pytest
 import xarray as xr
 
 import sagnac
-from sagnac.bench.align.streams import matched_streams
+from sagnac.bench.align.core_engines import fixed_engine
+from sagnac.bench.align.lags import estimate_lag
+from sagnac.bench.align.settings import AlignmentSettings
 from sagnac.hdl.core import Core
 from sagnac.hdl.driver import run_cocotb
 from sagnac.hdl.model import Peaks, correlate, quantise
@@ -25,6 +28,13 @@ def dataset():
     return xr.concat(segments, "segment", data_vars="minimal")
 
 
+def conditioned(otdr, loop):
+    """The two streams that alignment hands to its engine."""
+    engine = Mock(wraps=fixed_engine)
+    estimate_lag(otdr, loop, "phase", AlignmentSettings(), engine)
+    return np.stack(engine.call_args.args)[:, 0]
+
+
 def loudest(pair, length):
     start = np.convolve(pair[1] ** 2, np.hanning(length), "valid").argmax()
     return pair[:, start : start + length]
@@ -33,7 +43,7 @@ def loudest(pair, length):
 def test_verilog_equals_the_model_under_cocotb(dataset, tmp_path):
     core = Core(window=640)  # Icarus would take a quarter of a minute over each whole segment
     pairs = [
-        loudest(np.asarray(matched_streams(otdr, loop, "phase").pair), core.window)
+        loudest(conditioned(otdr, loop), core.window)
         for otdr, loop in zip(dataset["otdr"].values, dataset["sagnac"].values, strict=True)
     ]
     samples = np.stack([quantise(stream, core) for stream in np.stack(pairs, axis=1)])
@@ -44,8 +54,9 @@ def test_verilog_equals_the_model_under_cocotb(dataset, tmp_path):
     assert run_cocotb("tests.hdl.recorded_case", core, tmp_path) == {"recorded_streams": True}
 
 
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
 def test_rtl_engine_writes_the_file_that_fixed_does_and_finds_the_true_lags(dataset, cli, tmp_path):
-    dataset.drop_encoding().to_zarr(tmp_path / "d.zarr", consolidated=False)
+    dataset.drop_encoding().to_zarr(tmp_path / "d.zarr")
     for engine in "fixed", "rtl":
         assert cli("align", tmp_path / "d.zarr", "-o", tmp_path / f"{engine}.csv", "--engine", engine).code == 0
     assert (tmp_path / "rtl.csv").read_bytes() == (tmp_path / "fixed.csv").read_bytes()
