@@ -66,10 +66,11 @@ def _judge(streams: Streams, found: Peaks, settings: AlignmentSettings) -> Lag:
     """Refine one window's peak with a parabola, and hold it against the noise."""
     peak, before, after, rival = map(float, (found.peak, found.before, found.after, found.rival))
     curvature = 2 * peak - before - after
-    if curvature == 0:
+    if peak == 0 or curvature == 0:
         return _NO_LAG
     samples = int(found.lag) + min(max((after - before) / (2 * curvature), -0.5), 0.5)
     uncertainty, peak_error = standard_errors(np.asarray(streams.cross), samples, streams.pair.shape[-1])
+    uncertainty /= abs(peak)  # the weaker the peak, the more the weights have fitted the noise that measures it
     # Two peaks of nearly equal height share most of their noise, so their difference is surer than either.
     stands_out = 1 - rival / abs(peak) >= 2 * (settings.min_margin * peak_error) ** 2
     valid = bool(found.valid) and stands_out and uncertainty <= settings.max_uncertainty
