@@ -29,10 +29,13 @@ class Layout:
     pulse_cells: int
     gauge_cells: int
     bits: int
+    spare_channels: int = 0
+    """Computed beyond each end and not stored, for a direct detector's crosstalk."""
 
     @property
     def cells(self) -> int:
-        return (self.channels - 1) * self.channel_cells + self.gauge_cells + self.pulse_cells
+        steps = self.channels - 1 + 2 * self.spare_channels
+        return steps * self.channel_cells + self.gauge_cells + self.pulse_cells
 
     @property
     def tap_cells(self) -> int:
@@ -73,7 +76,7 @@ class Ambient(NamedTuple):
 
 
 class Detector(NamedTuple):
-    """The receiver's settings. Those in counts serve the direct detector, and the rest the coherent ones."""
+    """The receiver's settings. Those from `level_counts` on serve the direct detector."""
 
     key: Any
     quadrature_noise: Any
@@ -83,6 +86,7 @@ class Detector(NamedTuple):
     offset_counts: Any
     noise_counts: Any
     shot_counts: Any
+    crosstalk: Any
 
 
 class Moment(NamedTuple):
@@ -114,7 +118,7 @@ def interrogate(
     first_row = streams * (stretch.first_cell // layout.tap_cells)
     noise = white_noise(detector.key, first_row, moment.first_sample, (streams * ends.shape[1], ends.shape[2]))
     if layout.receiver == "direct":
-        return _detect_directly(ends, noise, detector, layout.bits), efficiency
+        return _detect_directly(ends, noise, detector, layout), efficiency
     field = _detect_coherently(ends, noise, phase_rad, detector, layout)
     return _demodulate(field, detector.output_scale, layout), efficiency
 
@@ -160,10 +164,13 @@ def _between(ends: Complex[Array, "end_and_polarization tap time"]) -> Complex[A
     return first + lax.complex(share * (last - first).real, share * (last - first).imag)
 
 
-@partial(jax.jit, static_argnames="bits")
-def _detect_directly(ends: Array, noise: Array, detector: Detector, bits: int) -> Float[Array, "channel sample"]:
+@partial(jax.jit, static_argnames="layout")
+def _detect_directly(ends: Array, noise: Array, detector: Detector, layout: Layout) -> Float[Array, "channel sample"]:
+    intensity = jnp.add(*receivers.power(_between(ends)))
+    if layout.spare_channels:
+        intensity, noise = receivers.smear(intensity, detector.crosstalk), noise[1:-1]
     levels = (detector.level_counts, detector.offset_counts, detector.noise_counts, detector.shot_counts)
-    return receivers.detect_directly(_between(ends), noise.real, *levels, bits)[:, 1:]
+    return receivers.detect_directly(intensity, noise.real, *levels, layout.bits)[:, 1:]
 
 
 @partial(jax.jit, static_argnames="layout")

@@ -19,8 +19,13 @@ def quadrature_noise(phase_noise_rad_rthz: float, rate_hz: float) -> float:
     return phase_noise_rad_rthz * math.sqrt(rate_hz) / 2
 
 
+def smear(intensity: Float[Array, "tap ..."], crosstalk: Scalar) -> Float[Array, "inner_tap ..."]:
+    """What a detector too slow for the taps sees: each gives this share of its light to both its neighbours."""
+    return (1 - 2 * crosstalk) * intensity[1:-1] + crosstalk * (intensity[:-2] + intensity[2:])
+
+
 def detect_directly(
-    field: Complex[Array, "2 tap time"],
+    intensity: Float[Array, "tap time"],
     noise: Float[Array, "tap time"],
     level_counts: Scalar,
     offset_counts: Scalar,
@@ -29,7 +34,7 @@ def detect_directly(
     bits: int,
 ) -> Float[Array, "tap time"]:
     """A photodiode and its converter. `shot_counts` is the variance that each count of light adds."""
-    light = level_counts * (power(field[0]) + power(field[1]))
+    light = level_counts * intensity
     deviation = jnp.sqrt(noise_counts**2 + shot_counts * light)
     return jnp.clip(jnp.round(offset_counts + light + deviation * noise), 0, 2**bits - 1)
 

@@ -28,7 +28,8 @@ class Geometry:
 
     @property
     def _lead_cells(self) -> float:
-        return (self.layout.pulse_cells + self.layout.gauge_cells) / 2
+        layout = self.layout
+        return (layout.pulse_cells + layout.gauge_cells) / 2 + layout.spare_channels * layout.channel_cells
 
     def first_cell(self, start_m: float) -> int:
         """Where a stretch begins whose first channel is centred nearest to `start_m`."""
@@ -59,6 +60,7 @@ def geometry_of(scenario: Scenario, channels: int) -> Geometry:
         pulse_cells=pulse_cells,
         gauge_cells=0 if instrument.quantity == "intensity" else gauge_cells,
         bits=scenario.receiver.bits,
+        spare_channels=int(scenario.receiver.kind == "direct" and scenario.receiver.crosstalk > 0),
     )
     return Geometry(cell_m, pulse_cells * cell_m, gauge_cells * cell_m, layout)
 

@@ -76,7 +76,7 @@ def set_up_otdr(plan: Plan, day: Day, recording: str, first_cell: int, fades_m: 
         quadrature_noise=quadrature_noise(receiver.phase_noise_rad_rthz, plan.rate_hz),
         full_scale=HEADROOM * float(relative_echo(plan, np.zeros(()))),
         output_scale=output_per_rad(plan),
-        **receiver.model_dump(include={"level_counts", "offset_counts", "noise_counts", "shot_counts"}),
+        **receiver.model_dump(include={"level_counts", "offset_counts", "noise_counts", "shot_counts", "crosstalk"}),
     )
     line_cycles, amplitudes, noise_level = _draw_lines(plan, day, recording)
     ambient = Ambient(

@@ -80,6 +80,7 @@ class Receiver(Settings):
     offset_counts: float = Field(7800.0, ge=0, le=65_535, description="direct: reading in the dark, counts")
     noise_counts: float = Field(15.7, ge=1e-3, le=65_535, description="direct: deviation in the dark, counts")
     shot_counts: float = Field(0.04, ge=0, le=1e4, description="direct: variance added by a count of light, counts")
+    crosstalk: float = Field(0.0, ge=0, le=0.34, description="direct: share of a channel's light in each neighbour")
 
 
 class Fading(Settings):

@@ -19,6 +19,9 @@ LEAST_EXCESS = 0.01
 """A band that is within this share of the noise floor is taken to hold nothing."""
 SPECKLE_SLOPE = 0.3
 """Roughly, the relative change of intensity for a radian across the pulse. The corrections remove its error."""
+MOSTLY_THERMAL_DRIFT = {"laser.drift_hz_s": 5e4, "ambient.drift_nanostrain_s": 1.0}
+SPREADS_DB = {"place_spread_db": 3.0, "day_spread_db": 1.0, "recording_spread_db": 1.0}
+"""A few days cannot tell these apart, so they keep this proportion and are fitted as one."""
 BIN_LOG_DEVIATION = math.pi / math.sqrt(6)
 HANN_BINS = 1.94
 """Under a Hann window, this many neighbouring bins are worth one independent one."""
@@ -31,7 +34,7 @@ def first_guess(plan: Plan, real: Summary, days: np.ndarray) -> dict[str, Any]:
     per_nanostrain = 1e-9 * phase_per_elongation_rad_m(scenario.laser.wavelength_m, scenario.fibre.group_index)
     if scenario.receiver.kind == "direct":
         per_nanostrain *= geometry.pulse_m * SPECKLE_SLOPE * scenario.receiver.level_counts
-        noise = {"receiver.noise_counts": math.sqrt(floor), "receiver.shot_counts": 0.0}
+        noise = {"receiver.noise_counts": math.sqrt(floor), "receiver.shot_counts": 0.0} | MOSTLY_THERMAL_DRIFT
     else:
         per_nanostrain *= 1e3 * geometry.gauge_m
         noise = {"receiver.phase_noise_rad_rthz": 1e-3 * math.sqrt(floor / plan.rate_hz)}
@@ -48,12 +51,16 @@ def first_guess(plan: Plan, real: Summary, days: np.ndarray) -> dict[str, Any]:
     strongest = np.sort(np.argsort(-lines.sum(axis=1))[:MAX_TONES])
     excess = np.array([np.expm1(smooth[low:high]).mean() for low, high in pairwise(edges)])
     density = math.sqrt(2 * floor / plan.rate_hz) / per_nanostrain
-    return noise | {
-        "ambient.tones_hz": bin_hz * ((around * lines).sum(axis=1) / lines.sum(axis=1))[strongest],
-        "ambient.tones_nanostrain": density * np.sqrt(bin_hz * lines.sum(axis=1))[strongest],
-        "ambient.noise_hz": bin_hz * _band_middles(real),
-        "ambient.noise_nanostrain_rthz": density * np.sqrt(np.maximum(excess, LEAST_EXCESS)),
-    }
+    return (
+        noise
+        | {f"ambient.{key}": spread_db for key, spread_db in SPREADS_DB.items()}
+        | {
+            "ambient.tones_hz": bin_hz * ((around * lines).sum(axis=1) / lines.sum(axis=1))[strongest],
+            "ambient.tones_nanostrain": density * np.sqrt(bin_hz * lines.sum(axis=1))[strongest],
+            "ambient.noise_hz": bin_hz * _band_middles(real),
+            "ambient.noise_nanostrain_rthz": density * np.sqrt(np.maximum(excess, LEAST_EXCESS)),
+        }
+    )
 
 
 def corrections(scenario: Scenario, real: Summary, simulated: Summary) -> dict[str, Any]:
@@ -114,11 +121,11 @@ def _spectrum_corrections(scenario: Scenario, real: Summary, simulated: Summary)
         (logs[:, loud].std(axis=0) / np.maximum(logs[:, loud].mean(axis=0), 0.1) ** 0.5) for logs in (wanted, found)
     ]
     change_db = 10 * float(np.log(unevenness[0] / unevenness[1]).mean()) if loud.any() else 0.0
+    place_db = np.clip(ambient.place_spread_db + change_db, 0, 15)
     return {
         "ambient.tones_nanostrain": scaled(ambient.tones_nanostrain, ambient.tones_hz),
         "ambient.noise_nanostrain_rthz": scaled(ambient.noise_nanostrain_rthz, ambient.noise_hz),
-        "ambient.place_spread_db": np.clip(ambient.place_spread_db + change_db, 0, 15),
-    }
+    } | {f"ambient.{key}": place_db * share / SPREADS_DB["place_spread_db"] for key, share in SPREADS_DB.items()}
 
 
 def _over_floor(summary: Summary, scenario: Scenario, windows: np.ndarray | slice = slice(None)) -> np.ndarray:

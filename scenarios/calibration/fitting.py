@@ -22,14 +22,15 @@ from sagnac.scenarios.segments import make_segment
 from sagnac.scenarios.settings import Scenario
 from sagnac.settings import merge
 
-ROUNDS = (60, 60, 120, 240, 240)
+ROUNDS = (60, 60, 120, 240, 480)
 """Simulated windows in each round. The first rounds only find the scale."""
 CHECK_WINDOWS = 240
 WINDOWS_A_DAY = 4
 FIT_SEED = 2**31
 """Far from the seeds that users choose, so that their datasets share no draws with the fit."""
 SIGNIFICANT_DIGITS = 4
-PLAUSIBLE_NOISE_MRAD = (1e-2, 1e3)
+PLAUSIBLE_NOISE_MRAD = (0.1, 1e3)
+"""From the step of a 16-bit converter to a phase that no longer unwraps."""
 QUIET_SOURCES = ("quiet-a", "quiet-b", "quiet-c")
 ASSUMED = {"classes.background.sources": QUIET_SOURCES, "ambient.tone_spread": 0.05, "laser.linewidth_hz": 0.0}
 """The fitted ambient holds all the weather that the recordings had, and the fitted noise holds the laser's."""
@@ -67,7 +68,7 @@ def fit(quiet: Quiet, settings: Mapping[str, Any] | None, source: str) -> Fit:
         plan = replan(fit_speckle(plan, real.level, held))
     elif not PLAUSIBLE_NOISE_MRAD[0] < (noise_mrad := np.median(real.floor) ** 0.5) < PLAUSIBLE_NOISE_MRAD[1]:
         raise SagnacError(
-            f"{source}: its noise comes to {noise_mrad / 1e3:.2g} rad a sample, which no interrogator gives; "
+            f"{source}: its noise comes to {noise_mrad / 1e3:.2g} rad a sample, outside the receiver's range; "
             "check its units, sample rate and gauge length, and import it again with the right ones"
         )
     plan = replan(first_guess(plan, real, quiet.days))

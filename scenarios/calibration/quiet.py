@@ -40,9 +40,9 @@ def read_quiet(dataset: xr.Dataset) -> Quiet:
     """Up to `MAX_WINDOWS` windows, spread evenly over the dataset's quiet segments."""
     header, name, table = describe(dataset), name_of(dataset), segment_table(dataset)
     if header.quantity not in ("intensity", *UNIT_PATTERNS):
+        remedy = "import it with --quantity" if header.quantity == UNKNOWN else "convert it first"
         raise SagnacError(
-            f"{name}: its quantity is {header.quantity}; "
-            "import it with --quantity intensity, phase, strain or strain_rate"
+            f"{name}: its quantity is {header.quantity}, not intensity, phase, strain or strain_rate; {remedy}"
         )
     if header.n_samples < MIN_SAMPLES:
         raise SagnacError(f"{name}: its segments have {header.n_samples} samples; calibration needs {MIN_SAMPLES}")
@@ -56,8 +56,9 @@ def read_quiet(dataset: xr.Dataset) -> Quiet:
         for segment, channel, sample in zip(segments[rows], places * channels, times * samples, strict=True)
     ]
     values = np.array(windows, dtype=np.float32)
-    usable = _usable(values, name)
-    values = _as_counts(values[usable]) if header.quantity == "intensity" else values[usable] * _unit(header, name)
+    usable, live = _usable(values, name)
+    values = values[usable][:, live]
+    values = _as_counts(values) if header.quantity == "intensity" else values * _unit(header, name)
     return Quiet(values, table["day"].values[segments[rows]][usable], _stated(header, samples, float(values.max())))
 
 
@@ -73,13 +74,16 @@ def _quiet_segments(header: Header, labels: np.ndarray, name: str) -> np.ndarray
     return np.arange(len(labels))
 
 
-def _usable(values: np.ndarray, name: str) -> np.ndarray:
-    usable = (np.isfinite(values).all(axis=-1) & (values != values[..., :1]).any(axis=-1)).all(axis=-1)
-    if not usable.any():
-        raise SagnacError(f"{name}: every window has a NaN or a dead channel; select the live channels and repeat")
-    if not usable.all():
-        logger.warning(f"Left out {(~usable).sum()} of {len(usable)} windows, which have a NaN or a dead channel.")
-    return usable
+def _usable(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Which windows and which channels to keep, so that none that is kept has a NaN or stands still."""
+    sound = np.isfinite(values).all(axis=-1) & (values != values[..., :1]).any(axis=-1)
+    live = sound.mean(axis=0) > 0.5
+    usable = sound[:, live].all(axis=1)
+    if not (live.any() and usable.any()):
+        raise SagnacError(f"{name}: it has too many NaNs or dead channels; select the live channels and repeat")
+    if not sound.all():
+        logger.warning(f"Left out {(~live).sum()} channels and {(~usable).sum()} windows with NaNs or dead channels.")
+    return usable, live
 
 
 def _unit(header: Header, name: str) -> float:

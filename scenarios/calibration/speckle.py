@@ -13,16 +13,18 @@ import numpy as np
 from sagnac.physics.backscatter import backscatter
 from sagnac.physics.fibre import travel_time_s
 from sagnac.physics.polarization import round_trip
+from sagnac.physics.receivers import smear
 from sagnac.scenarios.days import draw_day, relative_echo
 from sagnac.scenarios.geometry import geometry_of
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.seeds import digest
 
 PULSE_WIDTHS_S = (20e-9, 50e-9, 100e-9, 150e-9, 200e-9, 300e-9, 400e-9, 500e-9, 600e-9, 800e-9, 1e-6)
-BRIGHTNESSES_DB = (0.0, 1.0, 2.0, 3.0, 4.0)
-QUANTILES = np.linspace(0.01, 0.99, 50)
+BRIGHTNESSES_DB = (0.0, 1.0, 1.5, 2.0, 3.0, 4.0)
+QUANTILES = np.linspace(0.0025, 0.9975, 200)
 LAGS = (1, 2, 3)
-FIBRES = 6
+CROSSTALKS = (0.0, 0.1, 0.2, 0.3)
+FIBRES = 16
 
 
 def fit_speckle(plan: Plan, level: np.ndarray, held: set[str]) -> dict[str, Any]:
@@ -63,7 +65,13 @@ def _candidates(plan: Plan, held: set[str]) -> Iterator[tuple[dict[str, Any], np
         at_rest = jnp.zeros((echo.shape[1], 1))
         field = backscatter(jnp.asarray(echo), at_rest, pulse_cells, plan.geometry.layout.channel_cells)
         intensity = (np.abs(np.asarray(field)) ** 2).reshape(FIBRES, 2, -1).sum(axis=1) / pulse_cells
-        yield {"instrument.pulse_width_s": width_s, "fibre.brightness_db": spread_db}, intensity
+        for crosstalk in (scenario.receiver.crosstalk,) if "receiver.crosstalk" in held else CROSSTALKS:
+            keys = {
+                "instrument.pulse_width_s": width_s,
+                "fibre.brightness_db": spread_db,
+                "receiver.crosstalk": crosstalk,
+            }
+            yield keys, np.asarray(smear(jnp.asarray(intensity.T), crosstalk)).T
 
 
 def _echoes(plan: Plan, brightness_db: float) -> np.ndarray:

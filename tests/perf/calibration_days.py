@@ -25,7 +25,8 @@ def backgrounds(scenario):
 
 
 def report(title, real, simulated):
-    print(f"{title}: {', '.join(f'{distance(real, one):.3f}' for one in simulated)}")
+    each = ", ".join(f"{distance(real, one):.3f}" for one in simulated)
+    print(f"{title}: {distance(real, np.concatenate(simulated)):.3f} (seed by seed: {each})", flush=True)
 
 
 def draw(real, simulated):

@@ -34,9 +34,9 @@ def test_combining_gives_the_whole_power_at_the_noise_of_one_detector_whatever_t
 
 
 def test_a_direct_detectors_variance_rises_with_its_light_and_its_converter_saturates():
-    field = np.sqrt([0, 10, 100])[None, :, None] * np.full((2, 3, SAMPLES), np.sqrt(0.5), np.complex64)
+    intensity = np.float32([[0], [10], [100]])
     noise = np.sqrt(2) * gaussian(0, 3, SAMPLES).real
-    counts = np.asarray(receivers.detect_directly(field, noise, 300.0, 7800.0, 15.0, 0.1, 14))
+    counts = np.asarray(receivers.detect_directly(intensity, noise, 300.0, 7800.0, 15.0, 0.1, 14))
     np.testing.assert_array_equal(counts, counts.round())
     np.testing.assert_allclose(counts.mean(axis=1), [7800, 10_800, 16_383], atol=1)
     np.testing.assert_allclose(counts.var(axis=1), [225, 525, 0], rtol=VARIANCE_ERROR)

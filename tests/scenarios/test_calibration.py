@@ -24,7 +24,9 @@ def bjtu(real_data):
     return import_data(real_data / "bjtu")["otdr"].values
 
 
-def test_calibration_recovers_the_settings_of_a_simulated_strain_rate(small, cli, tmp_path):
+def test_calibration_recovers_the_settings_of_a_simulated_strain_rate(small, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "ROUNDS", (60, 60, 120, 240))
+    monkeypatch.setattr(fitting, "CHECK_WINDOWS", 12)
     ambient = {"tones_hz": [310], "tones_nanostrain": [0.5], "tone_spread": 0, "drift_nanostrain_s": 3}
     ambient |= {"noise_hz": [100, 1000], "noise_nanostrain_rthz": [0.02, 0.002]}
     truth = {"ambient": ambient, "receiver.phase_noise_rad_rthz": 2e-4, "laser.drift_hz_s": 1e6, "events.gain": 0}
@@ -68,10 +70,10 @@ def test_the_reported_distance_equals_one_made_with_scipy(bjtu):
 
 
 def test_only_the_background_is_read_and_windows_with_nans_or_dead_channels_are_left_out():
-    values = noise(5, 3, 300)
-    values[0, 1, 7], values[1, 2] = np.nan, 4.0
-    data = dataset(values, label=["calm"] * 4 + ["dig"]).assign_attrs(background_class="calm")
-    np.testing.assert_array_equal(read_quiet(data).values, values[2:4])
+    values = noise(7, 3, 300)
+    values[0, 1, 7], values[1, 0], values[:, 2] = np.nan, 4.0, 0.0
+    data = dataset(values, label=["calm"] * 6 + ["dig"]).assign_attrs(background_class="calm")
+    np.testing.assert_array_equal(read_quiet(data).values, values[2:6, :2])
 
 
 def test_a_long_record_is_cut_into_windows():

@@ -52,6 +52,14 @@ def test_laser_noise_and_drift_reach_a_direct_detector_because_they_act_inside_t
     assert variation({"laser.drift_hz_s": 5e6}) > 10
 
 
+def test_crosstalk_mixes_each_channel_with_its_neighbours_and_moves_none(small):
+    receiver = {"kind": "direct", "noise_counts": 1e-3, "shot_counts": 0}
+    sharp, slow = (small({"receiver": receiver | {"crosstalk": share}}, still=True, segments=6) for share in (0, 0.25))
+    mixed = sum(share * sharp["otdr"].values[:, shift : shift + 10] for shift, share in enumerate([0.25, 0.5, 0.25]))
+    np.testing.assert_allclose(slow["otdr"].values[:, 1:-1], mixed, atol=1.01)
+    np.testing.assert_array_equal(slow["start_m"], sharp["start_m"])
+
+
 def test_ambient_strain_has_the_stated_tone_and_density(small):
     ambient = {"tones_hz": [200], "tones_nanostrain": [1.0], "noise_hz": [2000], "noise_nanostrain_rthz": [0.01]}
     even = dict.fromkeys(["tone_spread", "place_spread_db", "day_spread_db", "recording_spread_db"], 0)
