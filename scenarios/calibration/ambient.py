@@ -10,7 +10,7 @@ from scipy.signal import find_peaks
 from scipy.special import digamma
 
 from sagnac.physics.fibre import phase_per_elongation_rad_m
-from sagnac.scenarios.calibration.statistics import FLOOR_CYCLES, Summary
+from sagnac.scenarios.calibration.statistics import BAND_BINS, FLOOR_CYCLES, Summary
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.settings import MAX_LASER_DRIFT_HZ_S, MAX_THERMAL_DRIFT_NANOSTRAIN_S, Scenario
 
@@ -20,8 +20,9 @@ LEAST_EXCESS = 0.01
 SPECKLE_SLOPE = 0.3
 """Roughly, the relative change of intensity for a radian across the pulse. The corrections remove its error."""
 MOSTLY_THERMAL_DRIFT = {"laser.drift_hz_s": 5e4, "ambient.drift_nanostrain_s": 1.0}
-SPREADS_DB = {"place_spread_db": 3.0, "day_spread_db": 1.0, "recording_spread_db": 1.0}
-"""A few days cannot tell these apart, so they keep this proportion and are fitted as one."""
+AUDIBLE_LOG = 0.2
+AMPLITUDE_EXPONENT = 0.55
+"""A little over a half, because the typical power of an uneven fibre rises more slowly than its mean."""
 BIN_LOG_DEVIATION = math.pi / math.sqrt(6)
 HANN_BINS = 1.94
 """Under a Hann window, this many neighbouring bins are worth one independent one."""
@@ -53,7 +54,7 @@ def first_guess(plan: Plan, real: Summary, days: np.ndarray) -> dict[str, Any]:
     density = math.sqrt(2 * floor / plan.rate_hz) / per_nanostrain
     return (
         noise
-        | {f"ambient.{key}": spread_db for key, spread_db in SPREADS_DB.items()}
+        | _spreads(scenario.ambient.place_spread_db)
         | {
             "ambient.tones_hz": bin_hz * ((around * lines).sum(axis=1) / lines.sum(axis=1))[strongest],
             "ambient.tones_nanostrain": density * np.sqrt(bin_hz * lines.sum(axis=1))[strongest],
@@ -106,26 +107,47 @@ def _scaled_drifts(scenario: Scenario, laser: float, thermal: float) -> dict[str
 
 
 def _spectrum_corrections(scenario: Scenario, real: Summary, simulated: Summary) -> dict[str, Any]:
+    """Octaves set the spectrum's shape and wide bands its level, as real octaves swell together more than ours."""
     ambient, bin_hz = scenario.ambient, scenario.instrument.sample_rate_hz / scenario.instrument.samples
-    wanted, found = (_band_logs(one, scenario) for one in (real, simulated))
-    # Noise of power p over the floor has a mean logarithm of about log(1 + p).
-    wanted_excess, found_excess = (np.maximum(np.expm1(logs.mean(axis=0)), LEAST_EXCESS) for logs in (wanted, found))
-    factors = np.clip(wanted_excess / found_excess, 0.01, 100) ** 0.55
-    edges_hz = bin_hz * _band_edges(real)
+    edges = _band_edges(real)
+    wide = np.union1d(np.intersect1d(BAND_BINS, edges), edges[-1:])
+    wanted, found = (_band_logs(one, scenario, edges) for one in (real, simulated))
+    ratios, power = _excess(wanted) / _excess(found), _excess(found) * np.diff(edges)
+    starts = np.searchsorted(edges, wide[:-1])
+    implied = np.add.reduceat(ratios * power, starts) / np.add.reduceat(power, starts)
+    wide_ratios = np.divide(*(_excess(_band_logs(one, scenario, wide)) for one in (real, simulated)))
+    ratios *= np.repeat(wide_ratios / implied, np.diff(starts, append=len(ratios)))
+    factors = np.clip(ratios, 0.01, 100) ** AMPLITUDE_EXPONENT
 
     def scaled(levels: tuple[float, ...], frequencies_hz: tuple[float, ...]) -> np.ndarray:
-        return levels * factors[np.clip(np.searchsorted(edges_hz, frequencies_hz, "right") - 1, 0, len(factors) - 1)]
+        return levels * factors[np.searchsorted(bin_hz * edges[1:-1], frequencies_hz, "right")]
 
-    loud = wanted.mean(axis=0) > 0.2
-    unevenness = [
-        (logs[:, loud].std(axis=0) / np.maximum(logs[:, loud].mean(axis=0), 0.1) ** 0.5) for logs in (wanted, found)
-    ]
-    change_db = 10 * float(np.log(unevenness[0] / unevenness[1]).mean()) if loud.any() else 0.0
-    place_db = np.clip(ambient.place_spread_db + change_db, 0, 15)
-    return {
+    return _spreads(ambient.place_spread_db + _unevenness_change_db(wanted, found)) | {
         "ambient.tones_nanostrain": scaled(ambient.tones_nanostrain, ambient.tones_hz),
         "ambient.noise_nanostrain_rthz": scaled(ambient.noise_nanostrain_rthz, ambient.noise_hz),
-    } | {f"ambient.{key}": place_db * share / SPREADS_DB["place_spread_db"] for key, share in SPREADS_DB.items()}
+    }
+
+
+def _excess(band_logs: np.ndarray) -> np.ndarray:
+    """The typical power over the floor in each band."""
+    return np.maximum(np.expm1(band_logs.mean(axis=0)), LEAST_EXCESS)
+
+
+def _unevenness_change_db(wanted: np.ndarray, found: np.ndarray) -> float:
+    """From the deviation between rows in the audible bands, over the root of its mean to take out the level."""
+    audible = wanted.mean(axis=0) > AUDIBLE_LOG
+    ours, theirs = (
+        logs[:, audible].std(axis=0) / np.sqrt(np.maximum(logs[:, audible].mean(axis=0), AUDIBLE_LOG / 2))
+        for logs in (found, wanted)
+    )
+    return 10 * float(np.log(theirs / ours).mean()) if audible.any() and len(wanted) > 1 else 0.0
+
+
+def _spreads(place_db: float) -> dict[str, Any]:
+    """A few days cannot tell the three spreads apart, so they are fitted as one, in a fixed proportion."""
+    place_db = float(np.clip(place_db, 0, 15))
+    others = dict.fromkeys(("ambient.day_spread_db", "ambient.recording_spread_db"), place_db / 3)
+    return {"ambient.place_spread_db": place_db} | others
 
 
 def _over_floor(summary: Summary, scenario: Scenario, windows: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -135,9 +157,8 @@ def _over_floor(summary: Summary, scenario: Scenario, windows: np.ndarray | slic
     return np.maximum(summary.spectrum[windows][kept] / floor[kept][:, None], 1e-12)
 
 
-def _band_logs(summary: Summary, scenario: Scenario) -> np.ndarray:
-    """(row, octave) logarithms of power over the floor, whose mean is 0 for white noise."""
-    edges = _band_edges(summary)
+def _band_logs(summary: Summary, scenario: Scenario, edges: np.ndarray) -> np.ndarray:
+    """(row, band) logarithms of power over the floor, whose mean is 0 for white noise."""
     power = np.add.reduceat(_over_floor(summary, scenario)[:, : edges[-1]], edges[:-1], axis=1) / np.diff(edges)
     independent = 1 + (np.diff(edges) - 1) / HANN_BINS
     return np.log(power) + np.log(independent) - digamma(independent)

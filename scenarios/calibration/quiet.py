@@ -123,7 +123,8 @@ def _stated(header: Header, samples: int, peak: float) -> dict[str, Any]:
         "channels": header.n_channels if header.n_channels <= 64 else WINDOW_CHANNELS,
     }
     fibre, rate_hz = Fibre(), header.sample_rate_hz or Instrument().sample_rate_hz
-    direct = {"receiver.kind": "direct", "receiver.bits": 14 if peak < 0.75 * 2**14 else 16}
+    # The recorded levels already hold whatever loss there is. Assuming more would spread them further.
+    direct = {"receiver.kind": "direct", "fibre.loss_db_km": 0.0, "receiver.bits": 14 if peak < 0.75 * 2**14 else 16}
     return (direct if header.quantity == "intensity" else {"receiver.bits": 16}) | {
         "instrument": instrument,
         "fibre.length_m": min(fibre.length_m, int(top_pulse_rate_hz(1.0, fibre.group_index) / rate_hz)),

@@ -15,7 +15,7 @@ from sagnac.scenarios.calibration.statistics import descriptors, distances, summ
 from tests.scenarios.realism import distance
 
 ONLY_BACKGROUND = {f"classes.{label}.count": 0 for label in ("dig", "knock", "water", "shake", "walk")}
-SEEDS = range(3)
+SEEDS = range(8)
 
 
 def backgrounds(scenario):
@@ -25,8 +25,8 @@ def backgrounds(scenario):
 
 
 def report(title, real, simulated):
-    each = ", ".join(f"{distance(real, one):.3f}" for one in simulated)
-    print(f"{title}: {distance(real, np.concatenate(simulated)):.3f} (seed by seed: {each})", flush=True)
+    each = [distance(real, one) for one in simulated]
+    print(f"{title}: {np.mean(each):.3f} ({min(each):.3f} to {max(each):.3f})", np.round(each, 2), flush=True)
 
 
 def draw(real, simulated):
@@ -41,7 +41,7 @@ if __name__ == "__main__":
     real = sagnac.import_data(Path(os.environ["SAGNAC_TEST_DATA"]) / "bjtu").load()
     preset = backgrounds("bjtu")
     report("the bjtu preset against both days", real["otdr"].values, preset)
-    draw(real["otdr"].values, np.concatenate(preset))
+    draw(real["otdr"].values, np.concatenate(preset[:3]))
     for day in np.unique(real["day"]):
         fitted, other = (real.isel(segment=(real["day"].values == day) == same) for same in (True, False))
         report(f"day {day} against the other day", other["otdr"].values, [fitted["otdr"].values])
