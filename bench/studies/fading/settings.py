@@ -20,7 +20,7 @@ Strengths = Annotated[tuple[Annotated[float, Field(ge=-100, le=80)], ...], *_LEV
 
 
 class FadingSettings(StudySettings):
-    defaults: ClassVar = {"segments": 720, "folds": 3, "training.epochs": 10}
+    defaults: ClassVar = {"folds": 3, "training.epochs": 10}
     quick: ClassVar = {
         "segments": 72,
         "probe_segments": 8,

@@ -27,7 +27,7 @@ OTHER_SITE = {
 
 
 class TransferSettings(StudySettings):
-    defaults: ClassVar = {"segments": 1200, "folds": 3, "training.epochs": 10, "other_site": OTHER_SITE}
+    defaults: ClassVar = {"segments": 900, "folds": 3, "training.epochs": 10, "other_site": OTHER_SITE}
     quick: ClassVar = {
         "segments": 150,
         "site_segments": 240,
@@ -42,6 +42,6 @@ class TransferSettings(StudySettings):
         default=(2, 4, 8, 16, 32), min_length=1, max_length=MAX_LEVELS, description="labelled recordings of each class"
     )
     test_share: float = Field(default=0.4, ge=0.05, le=0.9, description="of the target's recordings, kept for testing")
-    site_segments: int = Field(default=1440, ge=20, le=MAX_SEGMENTS, description="at the other simulated site")
+    site_segments: int = Field(default=1200, ge=20, le=MAX_SEGMENTS, description="at the other simulated site")
     site_recording_segments: int = Field(default=2, ge=1, le=1000, description="segments in each of its recordings")
     other_site: dict[str, Any] = Field(default={}, description="the scenario keys in which that site differs")
