@@ -75,14 +75,14 @@ def _typical_segments(dataset: xr.Dataset, header: schema.Header, table: pd.Data
         members = np.flatnonzero(table["label"] == label)
         few = np.unique(members[((np.arange(count) + 0.5) * len(members) / count).astype(int)]).tolist()
         if len(few) > 1:
-            few.sort(key=lambda segment: _activity(_levels(dataset["otdr"].variable[segment])).max())
+            few.sort(key=lambda segment: _activity(_levels(dataset["otdr"].variable[segment], header.quantity)).max())
         chosen.append(few[len(few) // 2])
     return chosen
 
 
 def _portrait(dataset: xr.Dataset, header: schema.Header, row: pd.Series, segment: int) -> Portrait:
     otdr = dataset["otdr"].variable[segment]
-    levels = _levels(otdr)
+    levels = _levels(otdr, header.quantity)
     channel = int(np.argmax(_activity(levels)))
     traces = [_trace(f"channel {channel}, the most active", otdr[channel])]
     if header.has_sagnac:
@@ -113,7 +113,7 @@ def _blocks(signal: xr.Variable, edges: np.ndarray) -> Iterator[tuple[np.ndarray
         yield values, columns, (edges[columns] - start).clip(0)
 
 
-def _levels(otdr: xr.Variable) -> np.ndarray:
+def _levels(otdr: xr.Variable, quantity: str) -> np.ndarray:
     """Each channel's power in columns of time, over its own noise floor. A column with a NaN is NaN.
 
     Unscaled, a faded channel's noise would outshine any event. The floor is the power of white noise with the
@@ -124,6 +124,8 @@ def _levels(otdr: xr.Variable) -> np.ndarray:
     origin = np.nan_to_num(otdr[:, :1].values.astype(float), posinf=0, neginf=0)  # or a large offset costs the digits
     for values, columns, starts in _blocks(otdr, edges):
         values -= origin
+        if quantity == "phase":  # or a slip of a whole turn in a fade would outshine it too
+            values -= 2 * np.pi * np.round(values / (2 * np.pi))
         sums[:, columns] += np.add.reduceat(values, starts, axis=1)
         squares[:, columns] += np.add.reduceat(values**2, starts, axis=1)
         changes[:, columns] += np.add.reduceat(np.diff(values, prepend=values[:, :1]) ** 2, starts, axis=1)

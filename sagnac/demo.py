@@ -10,7 +10,7 @@ from sagnac.data.store import written_variables
 from sagnac.jobs import building_folder, output_path
 from sagnac.scenarios.simulate import simulate
 
-SEGMENTS = 900
+SEGMENTS = 1500
 DATASET, GALLERY, RUN = "paper.zarr", "classes.png", "run"
 
 
