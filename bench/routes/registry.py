@@ -52,6 +52,7 @@ BUILT_IN = {
     "fusion-cnn": Entry(partial(_network, "fusion-cnn"), FUSION),
     "cao-svm": _svm(SHALLOW, "cao-statistics", as_published=True),
     "cao-cnn": Entry(partial(_network, "cao-cnn"), SINGLE),
+    "robust-net": Entry(partial(_network, "robust-net"), FUSION, any_channels=True),
 }
 PAPER_ROUTES = tuple(BUILT_IN)[:7]
 

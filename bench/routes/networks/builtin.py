@@ -1,22 +1,17 @@
 """The built-in neural routes, each built from a task."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 from flax import nnx
 
 from sagnac.bench.routes.interface import Builder, Task, UnsuitableError
 from sagnac.bench.routes.networks import cao
-from sagnac.bench.routes.networks.augment import Mishaps, jostle, shift_in_time
+from sagnac.bench.routes.networks.augment import jostle
 from sagnac.bench.routes.networks.cnn import Cnn, FusionCnn
-from sagnac.bench.routes.networks.flax_learner import FlaxLearner
-from sagnac.bench.routes.networks.robust import Parts, RobustNet
+from sagnac.bench.routes.networks.flax_learner import PIECE_SIZE, FlaxLearner
+from sagnac.bench.routes.networks.robust_route import RobustRoute
 from sagnac.bench.routes.networks.route import NetworkRoute
-from sagnac.bench.routes.networks.scales import fit_sensor_scales
-
-PIECE_SIZE = 20
-ALL_PARTS = Parts()
 
 
 def _paper_route(module: nnx.Module, task: Task) -> NetworkRoute:
@@ -60,18 +55,11 @@ def cao_cnn(task: Task) -> NetworkRoute:
     return NetworkRoute(FlaxLearner(module, PIECE_SIZE), task, view="cao-image", scaling=None)
 
 
-def robust_net(task: Task, parts: Parts = ALL_PARTS) -> NetworkRoute:
-    hybrid = task.inputs == "hybrid"
-    module = RobustNet(task.n_samples, task.n_classes, hybrid, parts, np.random.default_rng(task.seed))
-    scaling, hook = partial(fit_sensor_scales, hybrid=hybrid), Mishaps(task) if parts.augmentation else shift_in_time
-    return NetworkRoute(FlaxLearner(module, PIECE_SIZE), task, scaling=scaling, hook=hook)
-
-
 NETWORK_ROUTES: dict[str, Builder] = {
     "cnn": cnn,
     "cnn-a": cnn_a,
     "cnn-b": cnn_b,
     "fusion-cnn": fusion_cnn,
     "cao-cnn": cao_cnn,
-    "robust-net": robust_net,
+    "robust-net": RobustRoute,
 }

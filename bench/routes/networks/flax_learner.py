@@ -18,6 +18,7 @@ from sagnac.bench.routes.networks.scales import Scales
 from sagnac.bench.routes.networks.trainer import Arguments
 
 PREDICTION_BATCH = 16
+PIECE_SIZE = 20
 ADAM = optax.scale_by_adam()
 
 

@@ -37,7 +37,12 @@ def objective(remedy: Imbalance, labels: np.ndarray, n_classes: int, focal_gamma
     )
 
 
-def loss(logits: Float[Array, "segment label"], labels: Int[Array, " segment"], aim: Objective) -> Float[Array, ""]:
+def loss(
+    logits: Float[Array, "segment *member label"], labels: Int[Array, " segment"], aim: Objective
+) -> Float[Array, ""]:
+    """The mean over the segments, and over the members of a committee."""
+    logits = logits.reshape(-1, logits.shape[-1])
+    labels = labels.repeat(len(logits) // len(labels))
     truth = jax.nn.one_hot(labels, logits.shape[1])
     log_p = (truth * jax.nn.log_softmax(logits + aim.logit_offsets[None])).sum(axis=1)
     # The floor keeps the power's gradient finite where the network is certain.

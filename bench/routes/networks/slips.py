@@ -11,13 +11,16 @@ WILDEST_RAD = 4.0
 BLOCK = 32
 
 
-def mend_slips(x: Float[np.ndarray, "segment channel time"], gauges: int) -> Float[np.ndarray, "segment channel time"]:
-    """`x` with the slips taken out of its first `gauges` channels. A channel without any keeps its values."""
+def mend_slips(x: Float[np.ndarray, "segment channel time"], hybrid: bool) -> Float[np.ndarray, "segment channel time"]:
+    """`x` with the slips taken out of its φ-OTDR channels. A channel without any keeps its values."""
     if x.shape[2] < BLOCK:
         return x
-    jumps = x[:, :gauges, 2:] - x[:, :gauges, :-2]
+    gauges = x[:, : x.shape[1] - hybrid]
+    jumps = gauges[..., 2:] - gauges[..., :-2]
     suspects = np.nonzero(np.maximum(jumps.max(axis=2), -jumps.min(axis=2)) > JUMP_RAD)
     rows = x[suspects]
+    if not len(rows):
+        return x
     mended = _unwrap_slowly(rows)
     better = (mended.var(axis=1) < rows.var(axis=1)) & (np.diff(rows).std(axis=1) < WILDEST_RAD)
     x = x.copy()

@@ -84,7 +84,7 @@ def bridge(coefficients: Coefficients, noise: Noise) -> tuple[Coefficients, Floa
 
 
 def band_energies(coefficients: Coefficients) -> Float[Array, "segment channel step band"]:
-    """A step is two strides. White noise of variance 1 gives 1 in every band."""
+    """A step is two strides. White noise of variance 1 gives about 1 in every band."""
     segments, channels, frames, stride = coefficients.shape
     rows, hop = segments * channels, 2 * SLOW
     margin = (SLOW_TAPS - hop) // 2
