@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
+from uuid import UUID, uuid4
 
 import numpy as np
 
 from sagnac.errors import SagnacError, suggest
 from sagnac.scenarios.geometry import Geometry, geometry_of
 from sagnac.scenarios.seeds import digest
-from sagnac.scenarios.settings import Scenario, Source
+from sagnac.scenarios.settings import GivenFunction, Scenario, Source
 from sagnac.scenarios.sources import BUILT_IN, quiet
 
 SourceFunction = Callable[..., np.ndarray]
@@ -21,12 +22,14 @@ SourceFunction = Callable[..., np.ndarray]
 @dataclass(frozen=True)
 class Plan:
     identity: str
-    """Equal for plans that give equal data."""
+    """Equal for equal settings, seed and source code."""
     scenario: Scenario = field(compare=False)
     seed: int = field(compare=False)
     geometry: Geometry = field(compare=False)
     functions: dict[str, SourceFunction] = field(compare=False)
     source_identities: dict[str, str] = field(compare=False)
+    token: UUID = field(default_factory=uuid4)
+    """Keeps one call's caches from the next, in which a user's function may read other globals."""
 
     @property
     def rate_hz(self) -> float:
@@ -49,13 +52,23 @@ def make_plan(scenario: Scenario, seed: int, channels: int) -> Plan:
     used = {name: scenario.sources[name] for members in scenario.classes.values() for name in members.sources}
     functions = {name: _find_function(name, source) for name, source in used.items()}
     identities = {name: _identify(name, source, functions[name]) for name, source in used.items()}
-    identity = digest(scenario.model_dump(), seed, channels, identities)
+    identity = digest(scenario.model_dump(), list(scenario.classes), seed, channels, identities)
     return Plan(identity, scenario, seed, geometry_of(scenario, channels), functions, identities)
 
 
 def _find_function(name: str, source: Source) -> SourceFunction:
     start = f"sources.{name}.function is {source.function}"
-    home, _, attribute = source.function.rpartition(":")
+    given = source.function
+    function = given.function if isinstance(given, GivenFunction) else _load_function(given, start)
+    try:
+        inspect.signature(function).bind(None, **source.parameters)
+    except TypeError as error:
+        raise SagnacError(f"{start}, which does not fit a take and sources.{name}.parameters: {error}") from None
+    return function
+
+
+def _load_function(address: str, start: str) -> SourceFunction:
+    home, _, attribute = address.rpartition(":")
     if not home and attribute not in BUILT_IN:
         raise SagnacError(f"{start}; write file.py:name or module:name for your own, or {suggest(attribute, BUILT_IN)}")
     try:
@@ -65,10 +78,6 @@ def _find_function(name: str, source: Source) -> SourceFunction:
     function = names.get(attribute)
     if not callable(function):
         raise SagnacError(f"{start}, but {home} has no such function at its top level; define it there")
-    try:
-        inspect.signature(function).bind(None, **source.parameters)
-    except TypeError as error:
-        raise SagnacError(f"{start}, which does not fit a take and sources.{name}.parameters: {error}") from None
     return function
 
 

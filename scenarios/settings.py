@@ -177,6 +177,12 @@ class EventClass(Settings):
     sources: tuple[str, ...] = Field(min_length=1, description="its recordings take these in turn")
 
 
+class GivenFunction(str):
+    """The name of a function that was passed from Python. It carries the function, which no import may reach."""
+
+    function: Callable[..., Any]
+
+
 class Source(Settings):
     function: str = Field(description="a built-in source, module:name or file.py:name")
     path: Literal["soil", "fence", "point"] = Field("soil", description="soil, fence or point (straight on the fibre)")
@@ -184,10 +190,14 @@ class Source(Settings):
     extent_m: float = Field(0.0, ge=0, le=30, description="how far it reaches to each side, m")
     parameters: dict[str, Any] = Field({}, description="keyword arguments of the function")
 
-    @field_validator("function", mode="before")
+    @field_validator("function", mode="wrap")
     @classmethod
-    def _name_a_callable(cls, value: str | Callable[..., Any]) -> str:
-        return f"{value.__module__}:{value.__qualname__}" if callable(value) else value
+    def _name_a_callable(cls, value: Any, as_text: Callable[[Any], str]) -> str:
+        if not callable(value):
+            return as_text(value)
+        name = GivenFunction(f"{value.__module__}:{getattr(value, '__qualname__', 'function')}")
+        name.function = value
+        return name
 
 
 class Scenario(Settings):

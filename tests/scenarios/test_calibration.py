@@ -49,8 +49,10 @@ def test_calibration_recovers_the_settings_of_a_simulated_strain_rate(small, cli
 def test_calibration_recovers_a_direct_detector(small, monkeypatch):
     monkeypatch.setattr(fitting, "ROUNDS", (60, 120))
     monkeypatch.setattr(fitting, "CHECK_WINDOWS", 12)
-    receiver = {"kind": "direct", "level_counts": 900, "offset_counts": 2000, "noise_counts": 8, "shot_counts": 0.1}
-    data = small({"receiver": receiver, "events.gain": 0, "recordings.days": 60}, "C", segments=200)
+    receiver = {"level_counts": 900, "offset_counts": 2000, "noise_counts": 8, "shot_counts": 0.1}
+    data = small(
+        {"receiver": receiver | {"kind": "direct"}, "events.gain": 0, "recordings.days": 60}, "C", segments=200
+    )
     found = load_scenario(calibrate(data))
     assert found.instrument.pulse_width_s == 100e-9
     assert found.receiver.model_dump(include=set(receiver)) == pytest.approx(receiver, rel=0.2)

@@ -85,6 +85,18 @@ def test_a_new_source_is_one_function_and_editing_it_renames_its_recordings(dril
     assert set(small({}, drill_scenario, segments=None)["recording"].values).isdisjoint(data["recording"].values)
 
 
+def test_a_function_passed_from_python_is_run_afresh_by_each_call(small):
+    motor = {}
+
+    def hum(take, frequencies_hz):
+        return np.sin(2 * np.pi * motor["hz"] * take.time_s)
+
+    for motor["hz"] in (300, 700):
+        data = small({"sources.tones.function": hum, "events.position_m": 500}, "probe", segments=1)
+        frequency_hz, power = signal.periodogram(data["sagnac"].values[0], 10_000)
+        assert frequency_hz[power.argmax()] == motor["hz"]
+
+
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
