@@ -24,6 +24,8 @@ def load_scenario(scenario: str | Path, settings: Mapping[str, Any] | None = Non
     """
     path, source = _locate(scenario), source or str(scenario)
     given = _anchor_files(read_toml(path), path.parent)
+    if not given:
+        raise SagnacError(f"{source}: it has no settings; start one with `sagnac simulate paper --show`")
     base = read_toml(FOLDER / "sources.toml")
     if "classes" not in given:
         base |= read_toml(FOLDER / "presets" / "paper.toml")

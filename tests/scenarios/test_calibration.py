@@ -50,9 +50,8 @@ def test_calibration_recovers_a_direct_detector(small, monkeypatch):
     monkeypatch.setattr(fitting, "ROUNDS", (60, 120))
     monkeypatch.setattr(fitting, "CHECK_WINDOWS", 12)
     receiver = {"level_counts": 900, "offset_counts": 2000, "noise_counts": 8, "shot_counts": 0.1}
-    data = small(
-        {"receiver": receiver | {"kind": "direct"}, "events.gain": 0, "recordings.days": 60}, "C", segments=200
-    )
+    truth = {"receiver": receiver | {"kind": "direct"}, "events.gain": 0, "recordings.days": 60}
+    data = small(truth | {"laser.linewidth_hz": 0}, "C", segments=200)  # the fit would count a linewidth as shot noise
     found = load_scenario(calibrate(data))
     assert found.instrument.pulse_width_s == 100e-9
     assert found.receiver.model_dump(include=set(receiver)) == pytest.approx(receiver, rel=0.2)

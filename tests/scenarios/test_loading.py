@@ -57,3 +57,9 @@ def test_a_file_needs_only_what_it_changes_and_may_come_from_windows(tmp_path):
 def test_an_unknown_scenario_is_refused_with_the_presets():
     with pytest.raises(SagnacError, match="did you mean paper"):
         load_scenario("papr")
+
+
+def test_an_empty_file_is_not_taken_for_the_defaults(tmp_path):
+    (tmp_path / "mine.toml").touch()
+    with pytest.raises(SagnacError, match="it has no settings"):
+        load_scenario(tmp_path / "mine.toml")
