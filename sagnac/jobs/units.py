@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from sagnac.jobs.workers import map_unordered
 U = TypeVar("U")
 
 LASTING_S = 3.0
-"""The bar of shorter work is cleared when it ends."""
+"""Longer work leaves its finished bar behind, in a log file too."""
 
 _nested: ContextVar[bool] = ContextVar("nested", default=False)
 
@@ -73,7 +73,11 @@ def _record(folder: Path, name: str, result: Any) -> Any:
 def _progress(description: str, total: int, completed: int) -> Iterator[Callable[[], None]]:
     """One bar at a time: work inside a unit shows none."""
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), disable=_nested.get(), refresh_per_second=4) as bar:
-        task = bar.add_task(description, total=total, completed=completed)
+    console = Console(stderr=True)
+    live = (console.is_terminal or console.is_jupyter) and not _nested.get()
+    bar = Progress(*columns, console=console, transient=True, refresh_per_second=4)
+    task = bar.add_task(description, total=total, completed=completed)
+    with bar if live else nullcontext():
         yield lambda: bar.advance(task)
-        bar.live.transient = (bar.tasks[0].elapsed or 0) < LASTING_S
+    if (bar.tasks[0].elapsed or 0) >= LASTING_S and not _nested.get():
+        console.print(bar)
