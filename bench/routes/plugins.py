@@ -73,7 +73,9 @@ def build(given: Any, task: Task) -> Route:
 def _make(given: Any, task: Task) -> Any:
     if not (inspect.isclass(given) or inspect.isroutine(given) or isinstance(given, partial)):
         return copy.deepcopy(given)
-    parameters = inspect.signature(given).parameters.values()
+    # A class's own signature may be that of its metaclass, as in Flax.
+    maker = partial(given.__init__, None) if inspect.isclass(given) else given
+    parameters = inspect.signature(maker).parameters.values()
     needed = [p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     if len(needed) > 1:
         raise SagnacError(f"{given!r} needs {', '.join(needed)}; wrap it in a function that takes only the task")

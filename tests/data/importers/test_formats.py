@@ -133,5 +133,5 @@ def test_dascores_own_files_are_read_without_unpickling_and_cut_at_gaps(tmp_path
 def test_without_dascore_the_message_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setattr(vendor, "is_installed", lambda: False)
     (tmp_path / "a.tdms").write_bytes(b"TDSm" + bytes(100))
-    with pytest.raises(SagnacError, match=r"sagnac\[vendor\]"):
+    with pytest.raises(SagnacError, match="`vendor` extra"):
         import_data(tmp_path / "a.tdms")

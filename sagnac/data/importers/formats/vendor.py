@@ -12,7 +12,7 @@ import numpy as np
 from sagnac.data.importers.formats.record import BadFile, Record, check_loadable, positive, stored_dtype
 from sagnac.data.schema import quantity_named
 
-INSTALL = "install DASCore with pip install dascore"
+INSTALL = "install the `vendor` extra, or pip install dascore"
 
 # DASCore's own detection tries every reader it has, and three of them unpickle. Only these are ever called.
 _HDF5_FORMATS = (
