@@ -71,7 +71,7 @@ class FusionCnn(nn.Module):
         gates = self.gates(torch.cat([a, b], dim=1)).sigmoid()
         a, b = a * gates[:, :1], b * gates[:, 1:]
         outputs = self.output(self.hidden(torch.cat([a, b, a * b], dim=1)).relu())
-        return 2 * outputs[:, -1:].sigmoid() * outputs[:, :-1]
+        return (0.5 + outputs[:, -1:].sigmoid()) * outputs[:, :-1]
 
 
 class Batches(Dataset):

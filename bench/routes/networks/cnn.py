@@ -122,4 +122,5 @@ class FusionCnn(nnx.Module):
         a, b = a * gates[:, :1], b * gates[:, 1:]
         outputs = self.output(jax.nn.relu(self.hidden(jnp.concatenate([a, b, a * b], axis=-1))))
         scores, confidence = outputs[:, :-1], jax.nn.sigmoid(outputs[:, -1:])
-        return 2 * confidence * scores
+        # With no floor, the quickest way to a flat guess is a confidence of 0, where every gradient vanishes for good.
+        return (0.5 + confidence) * scores

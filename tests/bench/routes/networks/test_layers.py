@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.signal import correlate
 
 from sagnac.bench.routes.networks.cao import MIN_SAMPLES, CaoCnn
-from sagnac.bench.routes.networks.cnn import Encoder
+from sagnac.bench.routes.networks.cnn import Encoder, FusionCnn
 from sagnac.bench.routes.networks.layers import band_filters, by_frames, convolve
 
 
@@ -76,3 +76,13 @@ def test_cao_network_equals_its_description_in_xlas_image_operations(n_channels,
         return features.reshape(2, -1) @ network.kernel[...] + network.bias[...][None]
 
     np.testing.assert_allclose(jax.jit(network.__call__)(image), jax.jit(reference)(image), atol=1e-3)
+
+
+def test_fusion_network_with_no_confidence_keeps_a_third_of_its_scores():
+    rng = np.random.default_rng(0)
+    network, vectors = FusionCnn([0], [1], 256, 3, rng), rng.random((2, 4, 128), np.float32)
+    logits = []
+    for bias in (-100, 100):
+        network.output.bias[...] = jax.numpy.array([0, 0, 0, bias], np.float32)
+        logits.append(network.decide(*vectors))
+    np.testing.assert_allclose(3 * logits[0], logits[1], rtol=1e-5)
