@@ -62,7 +62,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("real", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--segments", type=int, default=2000, help="simulated for each day")
+    parser.add_argument("--segments", type=int, default=4000, help="simulated for each day")
     parser.add_argument("--days", type=int, nargs="*", default=[0, 1], help="which days to calibrate on")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)

@@ -20,6 +20,8 @@ BACKGROUND_BYTES = 2**26
 CALM_SHARE = 0.6
 BLEND_CHANCE = 0.4
 NOISE_CHANCE = 0.4
+STIR_CHANCE = 0.7
+RUMBLE_CYCLES = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032)
 LOOP_FAILURE = 0.1
 FIBRE_FAILURE = 0.05
 CHANNEL_FAILURE = 0.1
@@ -51,12 +53,16 @@ class Mishaps:
         for segment in changed:
             fibre, loop = self._sensors(segment)
             if len(self._backgrounds) and rng.random() < BLEND_CHANCE:
-                self._blend(rng, fibre, loop)
+                # In intensity an event's own gain is arbitrary, so it may come far down.
+                kept = 10 ** rng.uniform(-1.5, 0) if quantity == "intensity" else 1 - rng.uniform(0, 0.5)
+                self._blend(rng, fibre, loop, kept)
             disturb(rng, fibre, shared_ends=quantity in GAUGED)
             if len(loop):
                 # The loop's gain falls towards its midpoint while its noise stays.
                 loop /= disturb(rng, loop, shared_ends=False)
             if quantity == "intensity":
+                if len(self._backgrounds) and rng.random() < STIR_CHANCE:
+                    stir(rng, fibre)
                 fibre *= random_gains(rng, (len(fibre), 1))
             _fail(rng, fibre, loop)
         return changed, rng.random(len(x), np.float32)
@@ -64,13 +70,12 @@ class Mishaps:
     def _sensors(self, segment: np.ndarray) -> list[np.ndarray]:
         return np.split(segment, [len(segment) - (self._task.inputs == "hybrid")])
 
-    def _blend(self, rng: np.random.Generator, fibre: np.ndarray, loop: np.ndarray) -> None:
-        """Take up to half of the power from another place and day, so that no recording is known by its noise."""
+    def _blend(self, rng: np.random.Generator, fibre: np.ndarray, loop: np.ndarray, kept: float) -> None:
+        """Take all but `kept` of the power from another place and day, so that no recording is known by its noise."""
         other_fibre, other_loop = self._sensors(self._backgrounds[rng.integers(len(self._backgrounds))])
-        share = rng.uniform(0, 0.5)
         for own, other in ((fibre, other_fibre[:: 1 if rng.random() < 0.5 else -1]), (loop, other_loop)):
-            own *= math.sqrt(1 - share)
-            own += math.sqrt(share) * other
+            own *= math.sqrt(kept)
+            own += math.sqrt(1 - kept) * other
 
 
 def _unrest(x: Float[np.ndarray, "channel time"]) -> float:
@@ -83,13 +88,38 @@ def disturb(rng: np.random.Generator, x: Float[np.ndarray, "channel time"], shar
     """Add another day's hum and perhaps more noise, in place. Gives the typical factor by which the noise grew."""
     if x.shape[1] < 3:
         return 1.0
-    levels = np.sort(np.sqrt((np.diff(x[:, :512], 2) ** 2).mean(axis=1) / 6))
+    levels = np.sort(_noise_levels(x))
     x += levels[len(x) // 4] * hum(rng, *x.shape)
     if rng.random() > NOISE_CHANCE:
         return 1.0
     share = rng.random()
     x += np.float32(levels[len(x) // 2] * share) * fade_noise(rng, len(x), x.shape[1], shared_ends)
     return float(np.hypot(1, share))
+
+
+def stir(rng: np.random.Generator, x: Float[np.ndarray, "channel time"]) -> None:
+    """Add, in place, a lasting rumble and hum to a short stretch.
+
+    Where speckle happens to be steep, intensity shows the ordinary ambient strain tens of decibels over the noise.
+    """
+    channels, samples = x.shape
+    if samples < 3:
+        return
+    start = rng.integers(channels)
+    stretch = x[max(start - rng.integers(4), 0) : start + 1 + rng.integers(4)]
+    added = hum(rng, len(stretch), samples) * np.float32(10 ** rng.uniform(0, 1.3))
+    for corner in rng.choice(RUMBLE_CYCLES, 2):
+        bank = _noise_bank(samples, corner)
+        sources = bank[rng.integers(len(bank), size=2)] * np.float32(10 ** rng.uniform(0, 0.7) * (0.03 / corner) ** 0.5)
+        added += rng.standard_normal((len(stretch), 2), np.float32) @ sources
+    added *= 1 + np.float32(rng.uniform(0, 0.7)) * np.sin(
+        np.linspace(rng.uniform(0, 10), rng.uniform(0, 10), samples, dtype=np.float32)
+    )
+    stretch += _noise_levels(stretch)[:, None] * added
+
+
+def _noise_levels(x: Float[np.ndarray, "channel time"]) -> Float[np.ndarray, " channel"]:
+    return np.sqrt((np.diff(x[:, :512], 2) ** 2).mean(axis=1) / 6)
 
 
 def hum(rng: np.random.Generator, channels: int, samples: int) -> Float[np.ndarray, "channel time"]:
@@ -115,10 +145,13 @@ def fade_noise(
     return np.diff(noise, axis=0) if shared_ends else noise
 
 
-@lru_cache(maxsize=2)
-def _noise_bank(samples: int) -> Float[np.ndarray, "start time"]:
-    """Windows on one long draw, since drawing afresh would take longer than a training step."""
-    return sliding_window_view(np.random.default_rng(0).standard_normal(samples + 2**18, np.float32), samples)
+@lru_cache(maxsize=16)
+def _noise_bank(samples: int, corner_cycles: float | None = None) -> Float[np.ndarray, "start time"]:
+    """Windows on one long draw, white or low-passed, since drawing afresh would take longer than a training step."""
+    noise = np.random.default_rng(0).standard_normal(samples + 2**18)
+    if corner_cycles is not None:
+        noise = np.fft.irfft(np.fft.rfft(noise) / (1 + (np.fft.rfftfreq(len(noise)) / corner_cycles) ** 2))
+    return sliding_window_view(noise.astype(np.float32), samples)
 
 
 def _fail(rng: np.random.Generator, fibre: np.ndarray, loop: np.ndarray) -> None:

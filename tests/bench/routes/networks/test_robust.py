@@ -5,16 +5,17 @@ import pytest
 from sagnac.bench.routes.interface import Examples
 from sagnac.bench.routes.networks import NETWORK_ROUTES
 from sagnac.bench.routes.networks.robust import Parts, RobustNet
+from sagnac.bench.routes.networks.robust_route import prior_correction
 from sagnac.bench.rows import Rows
 
-HYBRID = {"inputs": "hybrid", "quantity": "phase", "background_class": "background"}
+HYBRID = {"n_channels": 9, "inputs": "hybrid", "quantity": "phase", "background_class": "background"}
 
 
 @pytest.fixture(scope="module")
 def heard(tones):
     """Tones on one φ-OTDR channel, and on a loop whose values are a thousand times smaller."""
 
-    def make(count, seed, n_channels=3):
+    def make(count, seed, n_channels=8):
         fibre, loop = tones(count, seed, n_channels=n_channels), tones(count, seed + 100, n_channels=1)
         return Examples(Rows.of(np.concatenate([0.1 * fibre.x[:], 1e-4 * loop.x[:]], axis=1)), fibre.y)
 
@@ -38,20 +39,20 @@ def test_either_sensor_may_fail(route, heard, accuracy, dead):
 
 def test_signs_and_the_direction_along_the_fibre_change_nothing(route, heard):
     x = heard(9, 2).x[:]
-    mirrored = x[:, [2, 1, 0, 3]] * np.array([1, -1, 1, -1], np.float32)[:, None]
+    mirrored = x[:, [*range(7, -1, -1), 8]] * np.resize(np.float32([1, -1]), (9, 1))
     np.testing.assert_allclose(route.predict_proba(mirrored), route.predict_proba(x), atol=1e-4)
 
 
 def test_gains_of_twenty_decibels_change_no_decision(route, heard):
     x = heard(90, 2).x[:]
-    gained = x * np.array([0.1, 10, 1, 0.1], np.float32)[:, None]
+    gained = x * np.resize(np.float32([0.1, 10, 1, 1]), (9, 1))
     np.testing.assert_array_equal(route.predict_proba(gained).argmax(axis=1), route.predict_proba(x).argmax(axis=1))
 
 
 def test_saved_network_takes_another_number_of_channels(route, make_task, heard, accuracy):
     restored = NETWORK_ROUTES["robust-net"](make_task(seed=3, **HYBRID))
     restored.load_state(route.state())
-    test = heard(90, 2, n_channels=5)
+    test = heard(90, 2, n_channels=24)
     x = test.x[:]
     x[:, -1] = 0
     assert accuracy(restored, Examples(Rows.of(x), test.y)) > 0.9
@@ -59,7 +60,7 @@ def test_saved_network_takes_another_number_of_channels(route, make_task, heard,
 
 def test_silence_and_a_millionfold_signal_give_finite_probabilities(route, heard):
     x = heard(3, 2).x[:]
-    identical = x[:, [0, 0, 0, 0]]
+    identical = x[:, [0] * 9]
     assert np.isfinite(route.predict_proba(np.concatenate([0 * x, 1e6 * x, identical]))).all()
 
 
@@ -68,3 +69,17 @@ def test_silence_and_a_millionfold_signal_give_finite_probabilities(route, heard
 def test_any_shape_gives_one_row_of_logits(n_channels, n_samples, parts):
     network = RobustNet(n_samples, 5, False, parts, np.random.default_rng(0))
     assert jax.eval_shape(network, jax.ShapeDtypeStruct((2, n_channels, n_samples), np.float32)).shape == (2, 5)
+
+
+@pytest.mark.parametrize(
+    ("changes", "counts", "factor"),
+    [
+        ({}, (20, 40, 40), 8),
+        ({}, (90, 5, 5), 1),
+        ({"quantity": "phase"}, (20, 40, 40), 1),
+        ({"imbalance": "class-weights"}, (20, 40, 40), 1),
+    ],
+)
+def test_in_intensity_background_is_at_least_twice_as_likely_as_all_threats(make_task, changes, counts, factor):
+    task = make_task(**{"quantity": "intensity", "background_class": "background", **changes})
+    np.testing.assert_allclose(prior_correction(task, np.repeat([0, 1, 2], counts)), [factor, 1, 1])
