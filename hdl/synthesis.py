@@ -79,7 +79,7 @@ def describe(core: Core, layout: Layout, timing: Timing, clock_mhz: float) -> st
 def _run_yowasp(tool: str, arguments: list[str], folder: Path) -> None:
     package = f"yowasp_{tool}"
     if find_spec(package) is None:
-        raise SagnacError(f"synthesis needs {package}; install it with: pip install 'sagnac[synth]'")
+        raise SagnacError(f"synthesis needs {package}; run `make synth`, or pip install {package}")
     launcher = f"import sys, {package}; sys.exit({package}.run_{tool}(sys.argv[1:]))"
     run_tool([sys.executable, "-c", launcher, *arguments], folder)
 
