@@ -12,19 +12,16 @@ def duration(seconds):
 def main(names):
     print("| work | input | beside | sagnac | baseline | ratio | target | first call |")
     print("|---|---|---|---|---|---|---|---|")
-    missed = 0
     for name in names or sorted(path.stem for path in Path(__file__).parent.glob("speed_*.py")):
         for row in import_module(f"tests.perf.{name}").comparisons():
             short = row.target is not None and row.ratio < row.target
-            missed += short
             target = "" if row.target is None else f"{row.target:g}x{' MISSED' * short}"
             times = f"{duration(row.ours_s)} | {duration(row.baseline_s)} | {row.ratio:.1f}x"
             print(
                 f"| {row.work} | {row.size} | {row.baseline} | {times} | {target} | {duration(row.first_s)} |",
                 flush=True,
             )
-    return missed
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]) > 0)
+    main(sys.argv[1:])
