@@ -13,6 +13,7 @@ from sagnac.bench.corpus import Corpus
 from sagnac.bench.routes.interface import Builder, Task
 from sagnac.bench.splits import Fold, hold_out
 from sagnac.bench.trial import prediction_table, run_trial
+from sagnac.errors import SagnacError
 
 Factors = Mapping[str, Any]
 Draw = Callable[[int], Fold]
@@ -57,7 +58,10 @@ def revalidating(labels: pd.Series, group: np.ndarray, fold: Fold) -> Draw:
 def run_cell(cells: Sequence[Cell], nar: float, number: int) -> dict[str, Any]:
     """Train one of the `cells` and sit its exams. The threshold gave the NAR `nar` on validation data."""
     cell = cells[number]
-    trial = run_trial(cell.corpus, cell.route, cell.build, cell.task, cell.fold)
+    try:
+        trial = run_trial(cell.corpus, cell.route, cell.build, cell.task, cell.fold)
+    except SagnacError as error:
+        raise SagnacError(f"{cell.route} on {', '.join(cell.corpus.datasets)}: {error}") from error
     quiet = trial.model.background_scores
     facts = {"train_s": trial.train_s, "still_improving": trial.fit.still_improving}
     return {
