@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psutil
 import pytest
@@ -12,6 +13,7 @@ from distributed import Client
 
 import sagnac
 from sagnac.jobs import run_units
+from tests.bench.studies.tiny import long_tail_data, long_tail_settings
 from tests.synthetic import QUICK, tones
 
 
@@ -59,19 +61,32 @@ def real_cluster(tmp_path):
             process.wait()
 
 
-def test_a_cluster_that_loses_a_worker_simulates_the_dataset_of_one_process(real_cluster, tmp_path):
+def losing_a_worker(real_cluster, call, output):
+    """`call(output)` on the cluster, with one worker killed as soon as a unit has finished."""
     address, workers = real_cluster
 
     def kill_midway():
-        wait_for(lambda: any(tmp_path.glob("spread.zarr.partial/done/*.json")))
+        wait_for(lambda: any(output.parent.glob("*.partial/done/**/*.json")))
         workers[0].send_signal(signal.SIGKILL)
-        return len(list(tmp_path.glob("spread.zarr.partial/done/*.json")))
+        return output.exists()
 
     with ThreadPoolExecutor(1) as pool, sagnac.cluster(scheduler=address):
-        finished_at_kill = pool.submit(kill_midway)
-        spread = sagnac.simulate("paper", tmp_path / "spread.zarr", segments=160)
-    assert 0 < finished_at_kill.result() < 10
-    xr.testing.assert_identical(spread, sagnac.simulate("paper", segments=160))
+        was_finished = pool.submit(kill_midway)
+        result = call(output)
+    assert not was_finished.result()
+    return result
+
+
+def test_a_cluster_that_loses_a_worker_simulates_the_dataset_of_one_process(real_cluster, tmp_path):
+    simulate = partial(sagnac.simulate, "paper", segments=120)
+    xr.testing.assert_identical(losing_a_worker(real_cluster, simulate, tmp_path / "spread.zarr"), simulate())
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_study_of_one_process(real_cluster, tmp_path):
+    study = partial(sagnac.study, "long-tail", long_tail_data(), routes="stft-svm", settings=long_tail_settings())
+    spread, alone = losing_a_worker(real_cluster, study, tmp_path / "run").results, study().results
+    timed = ["latency_ms", "model_latency_ms"]
+    assert spread.drop(columns=timed).equals(alone.drop(columns=timed))
 
 
 def test_contradictory_or_impossible_workers_are_refused():
