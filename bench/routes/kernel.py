@@ -76,7 +76,7 @@ def fit_machines(
             weights[index, rows] += weight / len(shards)
             biases[index] += bias / len(shards)
         del kernel
-    support = weights.any(-1)
+    support = np.count_nonzero(weights, axis=-1) > 0
     return [
         Machine(x[used], weight[used], bias, gamma) for used, weight, bias in zip(support, weights, biases, strict=True)
     ]
