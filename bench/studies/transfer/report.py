@@ -40,9 +40,8 @@ def _subject(row: Record) -> str:
 
 
 def _worth(row: Record) -> str:
-    if row["saved"] >= row["most"]:
-        return f"at least {row['most']:g}"
-    return str(_SAVED.cell(row)) + " (or more: the curve ends there)" * (row["saved_high"] >= row["most"])
+    beyond = f" (or more: the curve ends at {row['most']:g})" * (row["saved_high"] >= row["most"])
+    return f"{_SAVED.cell(row)}{beyond}"
 
 
 def write_report(run: Run, settings: TransferSettings) -> None:
