@@ -80,7 +80,8 @@ def bridge(coefficients: Coefficients, noise: Noise) -> tuple[Coefficients, Floa
     weights /= weights[..., REACH : REACH + 1]
     padded = jnp.pad(coefficients, (*around, (0, 0)))
     terms = [weights[:, :, k, None, None] * padded[:, k : k + channels] for k in window]
-    return sum(terms[1:], terms[0]), (weights[..., None] * local * weights[..., None, :]).sum(axis=(2, 3))
+    variance = (weights[..., None] * local * weights[..., None, :]).sum(axis=(2, 3))
+    return sum(terms[1:], terms[0]), jnp.maximum(variance, 0)  # between equal channels it can round below zero
 
 
 def band_energies(coefficients: Coefficients) -> Float[Array, "segment channel step band"]:

@@ -109,3 +109,9 @@ def test_mishaps_fail_each_sensor_but_never_both(make_task):
     assert fibre_dead.any()
     assert loop_dead.any()
     assert not (fibre_dead & loop_dead).any()
+
+
+def test_bridging_equal_channels_never_gives_a_negative_variance():
+    x = np.random.default_rng(0).standard_normal((200, 8, 512), np.float32)
+    x[:, 1:7] = 30 * x[:, 1:2]
+    assert analyse(x)[2].min() >= 0
