@@ -13,8 +13,8 @@ from sagnac.bench.routes.registry import BUILT_IN
 def screen_grouping(grouping: Grouping, task: Task, train: Examples, validation: Examples) -> dict[str, float]:
     """Train within the task's budget, and score on validation data.
 
-    The channels are moved to the branches, not the branches to the channels. The result is the same, and one
-    compiled network serves every grouping.
+    The channels are moved to the branches, not the branches to the channels. That changes only which channel each
+    random draw of the augmentation falls on, and one compiled network serves every grouping.
     """
     order, size = grouping.branch_a + grouping.branch_b, len(grouping.branch_a)
     route = BUILT_IN[ROUTE].build(task.model_copy(update=Grouping.of(range(size), len(order))._asdict()))

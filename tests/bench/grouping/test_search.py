@@ -9,8 +9,8 @@ from tests.relations import related, signs
 from tests.synthetic import save, tones
 
 TRIO = {"1", "6", "10"}
-SMALL = {"training.epochs": 10, "training.min_epoch_segments": 480, "grouping.candidates": 6, "grouping.finalists": 1}
-OPTIONS = {"split": "given", "seeds": 2, "settings": SMALL | {"grouping.screening_share": 0.1}}
+SMALL = {"training.epochs": 30, "training.min_epoch_segments": 480, "grouping.candidates": 6, "grouping.finalists": 1}
+OPTIONS = {"split": "given", "seeds": 2, "settings": SMALL | {"grouping.screening_share": 0.03}}
 
 
 def scattered():
@@ -72,7 +72,7 @@ def test_a_stopped_search_resumes_and_other_test_data_changes_no_choice(run, tmp
 
 def test_the_papers_method_on_three_channels_screens_the_network_that_it_retrains(cli, tmp_path):
     data = save(tones(channels=3, samples=64, strength=0.7, loop=True), tmp_path / "d.zarr")
-    settings = ["training.epochs=1", "grouping.screening_share=1", "grouping.finalists=2", "inputs=hybrid"]
+    settings = ["training.epochs=1", "grouping.screening_share=1", "grouping.finalists=3", "inputs=hybrid"]
     done = cli(
         "grouping", data, "-o", tmp_path / "run", "--method=paper", "--seeds=1", *(f"--set={s}" for s in settings)
     )
@@ -86,9 +86,12 @@ def test_the_papers_method_on_three_channels_screens_the_network_that_it_retrain
         ("1 2", "0"),
     ]
     assert ranked["score"].tolist() == sorted(ranked["accuracy"], reverse=True)
-    assert finalists["branch_a"].tolist() == ranked["branch_a"][:2].tolist()
-    screened = finalists[["branch_a", "seed"]].merge(found.table("screening"))
-    np.testing.assert_allclose(screened["likelihood"], finalists["likelihood"], rtol=1e-3)
+    assert finalists["branch_a"].tolist() == ranked["branch_a"].tolist()
+    # With the channels already in order, augmentation draws the same for both.
+    screened, retrained = (
+        table.query("branch_a == '0 1' and seed == 0") for table in (found.table("screening"), finalists)
+    )
+    assert screened["likelihood"].item() == pytest.approx(retrained["likelihood"].item(), rel=1e-3)
     best = finalists.sort_values(["accuracy", "likelihood"])["branch_a"].iloc[-1]
     assert f'--grouping "{best}"' in done.out
 

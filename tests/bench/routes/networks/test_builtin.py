@@ -74,7 +74,7 @@ def test_cao_network_learns_from_an_image(make_task, tones, accuracy):
         examples = tones(count, seed, [0, 1], n_channels=2, n_samples=2300)
         return Examples(Rows.of(np.clip(128 + 20 * examples.x[:], 0, 255).astype(np.uint8)), examples.y)
 
-    route = NETWORK_ROUTES["cao-cnn"](make_task({"epochs": 40}, n_channels=2, n_raw_samples=2300))
+    route = NETWORK_ROUTES["cao-cnn"](make_task({"epochs": 70}, n_channels=2, n_raw_samples=2300))
     route.fit(images(600, 0), images(30, 1))
     assert route.takes == ("cao-image",)
     assert accuracy(route, images(90, 2)) > 0.8
