@@ -20,6 +20,8 @@ from sagnac.tables import write_csv
 
 log = logging.getLogger("sagnac")
 
+BATCH_BYTES = 8 << 20
+
 
 def predict(
     model: Model | str | Path,
@@ -42,7 +44,7 @@ def predict(
     threshold = trained.threshold(nar)
     with building_file(output_path(output, "predictions.csv"), overwrite) as draft:
         work = partial(_label, trained, dataset, header.sample_rate_hz, threshold)
-        table = pd.concat(run_units(work, batch_slices(dataset), "Predicting"), ignore_index=True)
+        table = pd.concat(run_units(work, batch_slices(dataset, BATCH_BYTES), "Predicting"), ignore_index=True)
         write_csv(table, draft)
     if (faulty := table["problem"] != "").any():
         unjudged = (table["predicted"] == "").sum()
