@@ -8,6 +8,7 @@ import xarray as xr
 
 from sagnac.bench.routes.interface import Inputs
 from sagnac.data.batches import batch_digests, batch_slices, read_batch
+from sagnac.data.health import extremes
 from sagnac.jobs import run_units
 
 MAX_MISSING = 0.01
@@ -30,12 +31,8 @@ def find_faults(otdr: np.ndarray, sagnac: np.ndarray | None, inputs: Inputs) -> 
 
 
 def _faults(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    low, high = x.min(-1), x.max(-1)
-    dead, gaps = low == high, ~(np.isfinite(low) & np.isfinite(high))
-    for row in zip(*np.nonzero(gaps), strict=True):
-        present = x[row][np.isfinite(x[row])]
-        dead[row] = len(present) < (1 - MAX_MISSING) * x.shape[-1] or np.ptp(present) == 0
-    return dead, gaps
+    low, high, missing = extremes(x)
+    return (low >= high) | (missing > MAX_MISSING * x.shape[-1]), missing > 0
 
 
 def survey(dataset: xr.Dataset, inputs: Inputs) -> Survey:

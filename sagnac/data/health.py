@@ -57,13 +57,13 @@ def _spread(blocks: list[Block], share: float) -> list[Block]:
 
 
 def _check_block(dataset: xr.Dataset, block: Block) -> list[np.ndarray]:
-    found = [_extremes(dataset["otdr"].variable[block.segments, block.channels, block.samples].values)]
+    found = [extremes(dataset["otdr"].variable[block.segments, block.channels, block.samples].values)]
     if "sagnac" in dataset and block.channels.start == 0:
-        found.append(_extremes(dataset["sagnac"].variable[block.segments, block.samples].values[:, None]))
+        found.append(extremes(dataset["sagnac"].variable[block.segments, block.samples].values[:, None]))
     return found
 
 
-def _extremes(samples: np.ndarray) -> np.ndarray:
+def extremes(samples: np.ndarray) -> np.ndarray:
     """The least and greatest finite value and the count of others, as (3, segment, channel)."""
     low, high = samples.min(-1).astype(float), samples.max(-1).astype(float)
     missing = np.zeros_like(low)
@@ -77,7 +77,7 @@ def _extremes(samples: np.ndarray) -> np.ndarray:
 
 
 def _combine(results: list[tuple[Block, list[np.ndarray]]], n_channels: int) -> np.ndarray:
-    """`_extremes` over all the blocks of some segments. The count is -1 for a Sagnac signal that is absent."""
+    """`extremes` over all the blocks of some segments. The count is -1 for a Sagnac signal that is absent."""
     total = np.empty((3, results[0][1][0].shape[1], n_channels + 1))
     total[:] = np.array([np.inf, -np.inf, -1])[:, None, None]
     for block, found in results:
