@@ -16,7 +16,6 @@ import xarray as xr
 import xxhash
 
 from sagnac.bench.cache_folder import CacheFolder
-from sagnac.bench.preprocess import resample
 from sagnac.bench.rows import Rows
 from sagnac.data.batches import batch_slices, read_batch
 from sagnac.data.schema import describe, name_of
@@ -80,8 +79,7 @@ class _Source:
         return self.front_end.compute(self._fit(otdr), None if sagnac is None else self._fit(sagnac), views)
 
     def _fit(self, x: np.ndarray) -> np.ndarray:
-        if self.rate_hz and self.front_end.sample_rate_hz:
-            x = resample(x, self.rate_hz, self.front_end.sample_rate_hz)
+        x = self.front_end.at_own_rate(x, self.rate_hz)
         if self.samples and x.shape[-1] < self.samples:
             raise SagnacError(
                 f"{name_of(self.dataset)}: its segments give {x.shape[-1]} samples, and {self.samples} are needed; "

@@ -18,7 +18,7 @@ from sagnac.bench.align import AlignmentSettings
 from sagnac.bench.align.lags import delay, estimate_lag
 from sagnac.bench.cache import prepare
 from sagnac.bench.features import FAMILIES, FeatureSettings, cao, extract, feature_names
-from sagnac.bench.preprocess import PreprocessSettings, condition, fill_gaps, single_precision
+from sagnac.bench.preprocess import PreprocessSettings, condition, fill_gaps, resample, single_precision
 from sagnac.bench.rows import Rows
 from sagnac.data.batches import fingerprint
 from sagnac.data.schema import DatasetLike, describe, is_simulated, open_dataset, segment_table
@@ -54,6 +54,10 @@ class FrontEnd(Settings):
 
     def conditioned_samples(self, raw_samples: int) -> int:
         return -(-raw_samples // self.preprocess.factor(self.sample_rate_hz))
+
+    def at_own_rate(self, x: np.ndarray, rate_hz: float | None) -> np.ndarray:
+        """Raw samples at `rate_hz`, resampled to this front end's rate where both are known."""
+        return resample(x, rate_hz, self.sample_rate_hz) if rate_hz and self.sample_rate_hz else x
 
     def recipe(self, view: str) -> dict[str, Any]:
         """The settings that the values of `view` depend on."""

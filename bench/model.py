@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from sagnac.bench import metrics
 from sagnac.bench.compatibility import Acquisition
 from sagnac.bench.frontend import FrontEnd
-from sagnac.bench.preprocess import resample
 from sagnac.bench.routes.interface import Route, Storable, Task
 from sagnac.bench.routes.registry import BUILT_IN
 from sagnac.errors import SagnacError
@@ -57,12 +56,9 @@ class Model:
         self, otdr: np.ndarray, sagnac: np.ndarray | None, rate_hz: float | None
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Raw segments at `rate_hz`, resampled to the model's rate and length."""
-        own = self.card.acquisition
 
         def fitted(x: np.ndarray) -> np.ndarray:
-            if rate_hz and own.sample_rate_hz and rate_hz != own.sample_rate_hz:
-                x = resample(x, rate_hz, own.sample_rate_hz)
-            return x[..., : own.n_samples]
+            return self.card.front_end.at_own_rate(x, rate_hz)[..., : self.card.acquisition.n_samples]
 
         return fitted(otdr), None if sagnac is None else fitted(sagnac)
 
