@@ -4,6 +4,7 @@ import logging
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 import zarr
 
-from sagnac.data.store import Block, Signals
+from sagnac.data.blocks import Block, Signals
 from sagnac.errors import SagnacError
 from sagnac.physics.trigonometry import TURN_RAD
 from sagnac.physics.waves import REACH_M
@@ -78,7 +79,7 @@ class RecordMaker:
                     event_rad += mix(event.weights(cells_m), waves)
         fades_m = [incident.position_m for incident in self.incidents]
         otdr = set_up_otdr(plan, day, self.name, first_cell, fades_m).store(event_rad, window)[0]
-        channels, samples = (part.stop - part.start for part in (block.channels, block.samples))
+        _, channels, samples = block.shape
         sagnac = set_up_sagnac(plan, day, self.name).store(loop_rad, window)[None, :samples] if with_loop else None
         return Signals(otdr[None, :channels, :samples], sagnac)
 
@@ -91,9 +92,9 @@ class RecordMaker:
     def event_list(self) -> list[dict[str, Any]]:
         return [self._describe(incident) for incident in self.incidents]
 
-    def join_windows(self, store: zarr.Group) -> None:
+    def join_windows(self, store: Path) -> None:
         """Each window is unwrapped by itself. Add the whole turns that make it go on from the one before."""
-        layout, otdr = self.plan.geometry.layout, zarr.open_array(store.store_path / "otdr", mode="r+")
+        layout, otdr = self.plan.geometry.layout, zarr.open_array(store / "otdr", mode="r+")
         if layout.quantity not in ("phase", "strain"):
             return
         turn = np.float32(TURN_RAD * output_per_rad(self.plan))

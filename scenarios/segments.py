@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from sagnac.data.store import Block, Signals
+from sagnac.data.blocks import Block, Signals
 from sagnac.scenarios.days import draw_day
 from sagnac.scenarios.events import Event, draw_event, felt, margins, mix, snr_db
 from sagnac.scenarios.loop import Sagnac, set_up_sagnac, true_lag

@@ -68,7 +68,6 @@ def simulate(
     job["table"]["source"] = name
     cell_samples = plan.geometry.layout.cells * plan.geometry.layout.samples
     threads = max(1, min((os.cpu_count() or 1) + 1, MAX_THREADS, MAX_CELL_SAMPLES // 4 // cell_samples))
-    _keep_freed_memory()
     return write_dataset(
         output, recipe=recipe, description=f"Simulating {name}", overwrite=overwrite, threads=threads, **job
     )
@@ -168,11 +167,6 @@ def _tell_of_compromises(plan: Plan) -> None:
         logger.info("Segments are under a second, so slower rhythms are quickened to put a blow in each.")
     if plan.rate_hz < FULL_BAND_RATE_HZ:
         logger.info(f"Sources reach 1,500 Hz; what lies above {plan.rate_hz / 2:g} Hz is lost or aliased.")
-
-
-def _keep_freed_memory() -> None:
-    """Once glibc has freed a block this large, it reuses smaller ones instead of paging each in afresh."""
-    np.empty(30 << 20, np.uint8)
 
 
 def _whole_number(option: str, value: Any) -> int:

@@ -12,9 +12,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from sagnac.data import schema
+from sagnac.data.blocks import Block, Signals
 from sagnac.data.classes import find_background
 from sagnac.data.schema import UNKNOWN, Header
-from sagnac.data.store import Block, Signals, header_attrs, write_dataset
+from sagnac.data.store import header_attrs, write_dataset
 from sagnac.errors import SagnacError
 
 

@@ -1,66 +1,33 @@
 """Counting a dataset's NaNs and dead channels."""
 
+import math
+from collections import Counter, defaultdict
 from collections.abc import Mapping
-from functools import partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
-from sagnac.data.schema import Header, shape_of
-from sagnac.data.store import Block, blocks_of, chunk_shape
-from sagnac.jobs import run_units
+from sagnac.data.blocks import Block, Signals
+from sagnac.data.schema import Header
 
 _MOST_NAMED = 10
 
+Faults = dict[str, Any]
+"""A block's faults, as JSON. `non_finite` has a count for each segment. `constant` has, for each channel that never
+changes in some segments, their number and its value in the block's first segment."""
 
-def check_health(dataset: xr.Dataset, most_bytes: int | None = None) -> dict[str, Any]:
-    """Count NaNs and infinities, and for each channel the segments in which it never changes.
 
-    With `most_bytes`, only evenly spaced parts of a larger dataset are read, and `share_read` is below 1.
-    """
-    otdr = dataset["otdr"]
-    header = Header(*shape_of(otdr), dtype=str(otdr.dtype))
-    blocks = blocks_of(header, chunk_shape(header))
-    if most_bytes is not None and otdr.nbytes > most_bytes:
-        blocks = _spread(blocks, most_bytes / otdr.nbytes)
-    check = partial(_check_block, dataset)
-    found = run_units(check, blocks, "Checking samples", threads=2) if most_bytes is None else map(check, blocks)
-    dead = np.zeros(header.n_channels + 1, int)  # the Sagnac signal is last
-    non_finite, affected = 0, []
-    for segments, results in groupby(zip(blocks, found, strict=True), key=lambda pair: pair[0].segments):
-        low, high, missing = _combine(list(results), header.n_channels)
-        dead += (~(low < high) & (missing >= 0)).sum(0)
-        non_finite += int(missing.clip(0).sum())
-        affected += (segments.start + np.flatnonzero((missing > 0).any(1))).tolist()
-    names = [*map(str, range(header.n_channels)), "sagnac"]
+def block_faults(block: Block, signals: Signals) -> Faults:
+    found, names = extremes(signals.otdr), [*map(str, range(block.channels.start, block.channels.stop)), "sagnac"]
+    if signals.sagnac is not None and block.channels.start == 0:
+        found = np.concatenate([found, extremes(signals.sagnac[:, None])], axis=2)
+    low, high, missing = found
+    counts = (~(low < high)).sum(0)
     return {
-        "shape": list(otdr.shape),
-        "share_read": sum(_size(block) for block in blocks) / otdr.size,
-        "non_finite_samples": non_finite,
-        "non_finite_segments": len(affected),
-        "first_non_finite_segments": affected[:_MOST_NAMED],
-        "dead_channels": {names[channel]: int(dead[channel]) for channel in np.flatnonzero(dead)},
+        "non_finite": missing.sum(1).astype(int).tolist(),
+        "constant": {names[row]: (int(counts[row]), float(low[0, row])) for row in np.flatnonzero(counts)},
     }
-
-
-def _size(block: Block) -> int:
-    return int(np.prod([part.stop - part.start for part in (block.segments, block.channels, block.samples)]))
-
-
-def _spread(blocks: list[Block], share: float) -> list[Block]:
-    """About `share` of the blocks, with every channel of each stretch that is kept."""
-    stretches = [list(group) for _, group in groupby(blocks, key=lambda block: (block.segments, block.samples))]
-    kept = np.linspace(0, len(stretches) - 1, max(1, int(share * len(stretches)))).round().astype(int)
-    return [block for index in kept for block in stretches[index]]
-
-
-def _check_block(dataset: xr.Dataset, block: Block) -> list[np.ndarray]:
-    found = [extremes(dataset["otdr"].variable[block.segments, block.channels, block.samples].values)]
-    if "sagnac" in dataset and block.channels.start == 0:
-        found.append(extremes(dataset["sagnac"].variable[block.segments, block.samples].values[:, None]))
-    return found
 
 
 def extremes(samples: np.ndarray) -> np.ndarray:
@@ -76,15 +43,38 @@ def extremes(samples: np.ndarray) -> np.ndarray:
     return np.stack([low, high, missing])
 
 
-def _combine(results: list[tuple[Block, list[np.ndarray]]], n_channels: int) -> np.ndarray:
-    """`extremes` over all the blocks of some segments. The count is -1 for a Sagnac signal that is absent."""
-    total = np.empty((3, results[0][1][0].shape[1], n_channels + 1))
-    total[:] = np.array([np.inf, -np.inf, -1])[:, None, None]
-    for block, found in results:
-        for channels, (low, high, missing) in zip((block.channels, slice(n_channels, None)), found, strict=False):
-            so_far = total[:, :, channels]
-            so_far[:] = np.minimum(so_far[0], low), np.maximum(so_far[1], high), so_far[2].clip(0) + missing
-    return total
+def total_faults(header: Header, blocks: list[Block], found: list[Faults]) -> dict[str, Any]:
+    """A dataset's health, from the faults of its blocks."""
+    non_finite = np.zeros(header.n_segments, int)
+    for block, faults in zip(blocks, found, strict=True):
+        non_finite[block.segments] += faults["non_finite"]
+    dead: Counter[str] = Counter()
+    for _, group in groupby(zip(blocks, found, strict=True), key=lambda pair: pair[0].segments):
+        dead.update(_dead_channels(list(group)))
+    affected = np.flatnonzero(non_finite)
+    return {
+        "shape": list(header.shape),
+        "share_read": sum(math.prod(block.shape) for block in blocks) / math.prod(header.shape),
+        "non_finite_samples": int(non_finite.sum()),
+        "non_finite_segments": len(affected),
+        "first_non_finite_segments": affected[:_MOST_NAMED].tolist(),
+        "dead_channels": {name: dead[name] for name in (*map(str, range(header.n_channels)), "sagnac") if dead[name]},
+    }
+
+
+def _dead_channels(found: list[tuple[Block, Faults]]) -> dict[str, int]:
+    """Among the blocks of some segments. In a long segment, a dead channel has one value through all its stretches."""
+    stretches = len({block.samples.start for block, _ in found})
+    counts, values = {}, defaultdict(list)
+    for _, faults in found:
+        for name, (count, value) in faults["constant"].items():
+            counts[name] = count
+            values[name].append(value)
+    return {
+        name: counts[name]
+        for name, seen in values.items()
+        if len(seen) == stretches and len(set(filter(math.isfinite, seen))) < 2
+    }
 
 
 def health_warnings(health: Mapping[str, Any]) -> list[str]:

@@ -46,6 +46,10 @@ class Header:
     sagnac_dtype: str | None = None
     """If None, the narrowest float that holds `dtype`."""
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.n_segments, self.n_channels, self.n_samples
+
 
 HEADER_ATTRS = ("sample_rate_hz", "channel_spacing_m", "gauge_length_m", "classes", "background_class")
 

@@ -1,45 +1,25 @@
 """Writing a dataset block by block, so that it never has to fit in memory."""
 
 import json
-import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-import zarr
-from zarr.codecs import BloscCodec
 
 from sagnac.data import schema
+from sagnac.data.blocks import Block, Signals, blocks_of
+from sagnac.data.health import block_faults, total_faults
 from sagnac.data.schema import Header
+from sagnac.data.zarr_files import StoredArray, write_group, write_text
 from sagnac.jobs import building_folder, output_path, run_units
 
 CHUNK_BYTES = 4 << 20
-_SIGNALS = {"otdr": schema.OTDR_DIMS, "sagnac": schema.SAGNAC_DIMS}
-_VARIABLES = (*_SIGNALS, *schema.TEXT_COLUMNS, *schema.PLACE_COLUMNS, *schema.TRUTH_COLUMNS)
-
-
-@dataclass(frozen=True)
-class Block:
-    """One chunk of the store, and so one unit of work: whole segments, or a stretch of one long segment."""
-
-    segments: slice
-    channels: slice
-    samples: slice
-
-
-@dataclass(frozen=True)
-class Signals:
-    """A block's content. `sagnac` is stored from the blocks that start at channel 0."""
-
-    otdr: np.ndarray
-    sagnac: np.ndarray | None = None
-    columns: Mapping[str, Any] = field(default_factory=dict)
-    """Per-segment values that only come with the signals, kept from each segment's first block."""
+_VARIABLES = ("otdr", "sagnac", *schema.TEXT_COLUMNS, *schema.PLACE_COLUMNS, *schema.TRUTH_COLUMNS)
 
 
 def write_dataset(
@@ -53,32 +33,31 @@ def write_dataset(
     overwrite: bool = False,
     chunks: tuple[int, int, int] | None = None,
     threads: int = 1,
-    finish: Callable[[zarr.Group], None] | None = None,
+    count_faults: bool = False,
+    finish: Callable[[Path], None] | None = None,
 ) -> xr.Dataset:
     """Write a dataset whose per-segment columns are `table` and whose signals `fill` makes, and open it.
 
-    An interrupted write with the same `recipe` resumes. `finish` may amend the store before it takes its name,
-    and must be safe to repeat.
+    An interrupted write with the same `recipe` resumes. `count_faults` adds the attribute `health`. `finish` may
+    amend the signals before the store takes its name, and must be safe to repeat.
     """
     path = output_path(output, "dataset.zarr")
     chunks = chunks or chunk_shape(header)
     blocks = blocks_of(header, chunks)
+    _keep_freed_memory()
     with building_folder(path, {**recipe, "chunks": chunks}, overwrite, written_variables) as draft:
-        if not any(draft.done.glob("*.json")):
-            _create(draft.path, header, chunks)
-        write = partial(_write_block, draft.path, fill)
+        arrays = _signal_arrays(draft.path, header, chunks)
+        write = partial(_write_block, arrays, fill, count_faults)
         found = run_units(write, blocks, description, draft.done, threads=threads)
-        found = [
-            columns
-            for block, columns in zip(blocks, found, strict=True)
-            if block.channels.start == block.samples.start == 0
-        ]
-        table = table.assign(**{name: np.concatenate([columns[name] for columns in found]) for name in found[0]})
-        _write_columns(draft.path, header, table)
+        attrs = header_attrs(header)
+        if count_faults:
+            attrs["health"] = total_faults(header, blocks, [result.pop("faults") for result in found])
+        for array in arrays.values():
+            array.write_metadata()
+        _write_columns(draft.path, _completed(table, blocks, found))
+        write_group(draft.path, attrs)
         if finish is not None:
-            finish(zarr.open_group(draft.path, mode="r+", use_consolidated=False))
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # without it, every reader is warned
-            zarr.consolidate_metadata(draft.path)
+            finish(draft.path)
     return schema.open_dataset(path)
 
 
@@ -91,75 +70,58 @@ def chunk_shape(header: Header) -> tuple[int, int, int]:
     return 1, channels, min(header.n_samples, values // channels)
 
 
-def blocks_of(header: Header, chunks: tuple[int, int, int]) -> list[Block]:
-    """In order of time within a segment, which is the order in which a long record's files are read."""
-    sizes = (header.n_segments, header.n_channels, header.n_samples)
-    segments, channels, samples = (
-        [slice(start, min(start + step, size)) for start in range(0, size, step)]
-        for size, step in zip(sizes, chunks, strict=True)
-    )
-    return [Block(s, c, t) for s in segments for t in samples for c in channels]
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it reuses smaller ones instead of paging each in afresh."""
+    np.empty(30 << 20, np.uint8)
 
 
-def _create(path: Path, header: Header, chunks: tuple[int, int, int]) -> None:
-    group = zarr.open_group(path, mode="w")
-    shape = (header.n_segments, header.n_channels, header.n_samples)
-    _create_signal(group, "otdr", shape, chunks, header.dtype, {"quantity": header.quantity, "units": header.units})
+def _signal_arrays(path: Path, header: Header, chunks: tuple[int, int, int]) -> dict[str, StoredArray]:
+    def signal(name: str, dims: tuple[str, ...], dtype: np.dtype, **attrs: str) -> StoredArray:
+        axes = [schema.OTDR_DIMS.index(dim) for dim in dims]
+        shape, chunk = (tuple(sizes[axis] for axis in axes) for sizes in (header.shape, chunks))
+        return StoredArray(path / name, dims, shape, chunk, dtype, attrs)
+
+    dtype = np.dtype(header.dtype)
+    arrays = {"otdr": signal("otdr", schema.OTDR_DIMS, dtype, quantity=header.quantity, units=header.units)}
     if header.has_sagnac:
-        dtype = header.sagnac_dtype or np.result_type(header.dtype, np.float32).name
-        _create_signal(group, "sagnac", shape[::2], chunks[::2], dtype, {"quantity": "phase"})
+        dtype = np.dtype(header.sagnac_dtype or np.result_type(dtype, np.float32))
+        arrays["sagnac"] = signal("sagnac", schema.SAGNAC_DIMS, dtype, quantity="phase")
+    return arrays
 
 
-def _create_signal(
-    group: zarr.Group,
-    name: str,
-    shape: tuple[int, ...],
-    chunks: tuple[int, ...],
-    dtype: str,
-    attrs: dict[str, Any],
-) -> None:
-    # Noisy floats barely compress, and trying costs more than making them.
-    compressors = BloscCodec(cname="lz4", shuffle="bitshuffle") if np.dtype(dtype).kind in "iu" else None
-    group.create_array(
-        name,
-        shape=shape,
-        chunks=chunks,
-        dtype=dtype,
-        compressors=compressors,
-        dimension_names=_SIGNALS[name],
-        attributes=attrs,
-    )
-
-
-def _write_block(path: Path, fill: Callable[[Block], Signals], block: Block) -> dict[str, Any]:
+def _write_block(
+    arrays: Mapping[str, StoredArray], fill: Callable[[Block], Signals], count_faults: bool, block: Block
+) -> dict[str, Any]:
     signals = fill(block)
-    _write_region(path / "otdr", (block.segments, block.channels, block.samples), signals.otdr)
+    arrays["otdr"].write_chunk((block.segments, block.channels, block.samples), signals.otdr)
     if signals.sagnac is not None and block.channels.start == 0:
-        _write_region(path / "sagnac", (block.segments, block.samples), signals.sagnac)
-    return {name: np.asarray(values) for name, values in signals.columns.items()}
+        arrays["sagnac"].write_chunk((block.segments, block.samples), signals.sagnac)
+    found: dict[str, Any] = {name: np.asarray(values) for name, values in signals.columns.items()}
+    return found | ({"faults": block_faults(block, signals)} if count_faults else {})
 
 
-def _write_region(path: Path, region: tuple[slice, ...], values: np.ndarray) -> None:
-    array = zarr.open_array(path, mode="r+", zarr_format=3).with_config({"write_empty_chunks": True})
-    array[region] = np.asarray(values)
+def _completed(table: pd.DataFrame, blocks: list[Block], found: list[dict[str, Any]]) -> dict[str, np.ndarray]:
+    """Every text column, the rest of `table`, and the columns that came with each segment's first block."""
+    are_first = [block.channels.start == block.samples.start == 0 for block in blocks]
+    firsts = list(compress(found, are_first))
+    return {
+        **dict.fromkeys(schema.TEXT_COLUMNS, np.full(len(table), "", object)),
+        **{name: table[name].to_numpy() for name in table},
+        **{name: np.concatenate([columns[name] for columns in firsts]) for name in firsts[0]},
+    }
 
 
-def _write_columns(path: Path, header: Header, table: pd.DataFrame) -> None:
-    table = table.assign(**{name: "" for name in schema.TEXT_COLUMNS if name not in table})
-    columns = {name: ("segment", _column(table[name])) for name in table}
-    dataset = xr.Dataset(columns, attrs=header_attrs(header))
-    dataset.to_zarr(path, mode="a", consolidated=False)
+def _write_columns(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+    if others := {name: ("segment", values) for name, values in columns.items() if name not in schema.TEXT_COLUMNS}:
+        xr.Dataset(others).to_zarr(path, mode="a", consolidated=False)  # it encodes times and missing values
+    for name in schema.TEXT_COLUMNS:
+        write_text(path / name, "segment", columns[name])
 
 
 def header_attrs(header: Header) -> dict[str, Any]:
     """A dataset's attributes, as JSON gives them back."""
     attrs = {name: getattr(header, name) for name in schema.HEADER_ATTRS}
     return json.loads(json.dumps(attrs | {**header.attrs, "format_version": schema.FORMAT_VERSION}))
-
-
-def _column(values: pd.Series) -> np.ndarray:
-    is_text = pd.api.types.is_string_dtype(values)
-    return values.to_numpy(dtype=object) if is_text else values.to_numpy()
 
 
 def written_variables(path: Path) -> list[Path] | None:

@@ -1,13 +1,19 @@
 """`info`: what a dataset holds."""
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from sagnac.data import schema
-from sagnac.data.health import check_health, health_warnings
+from sagnac.data.blocks import Block, Signals, blocks_of
+from sagnac.data.health import Faults, block_faults, health_warnings, total_faults
+from sagnac.data.store import chunk_shape
+from sagnac.jobs import run_units
 
 QUICK_CHECK_BYTES = 256 << 20
 _SAMPLED_BYTES = 32 << 20
@@ -76,6 +82,35 @@ def _health(dataset: xr.Dataset, check: bool) -> dict[str, Any]:
     if stored.get("shape") == list(dataset["otdr"].shape):  # a subset inherits the attribute, but not its counts
         return {**stored, "counted_on_import": True}
     return check_health(dataset, _SAMPLED_BYTES)
+
+
+def check_health(dataset: xr.Dataset, most_bytes: int | None = None) -> dict[str, Any]:
+    """Count NaNs and infinities, and for each channel the segments in which it never changes.
+
+    With `most_bytes`, only evenly spaced parts of a larger dataset are read, and `share_read` is below 1.
+    """
+    otdr = dataset["otdr"]
+    header = schema.Header(*schema.shape_of(otdr), dtype=str(otdr.dtype))
+    blocks = blocks_of(header, chunk_shape(header))
+    if most_bytes is not None and otdr.nbytes > most_bytes:
+        blocks = _spread(blocks, most_bytes / otdr.nbytes)
+    check = partial(_check_block, dataset)
+    found = run_units(check, blocks, "Checking samples", threads=2) if most_bytes is None else list(map(check, blocks))
+    return total_faults(header, blocks, found)
+
+
+def _spread(blocks: list[Block], share: float) -> list[Block]:
+    """About `share` of the blocks, with every channel of each stretch that is kept."""
+    stretches = [list(group) for _, group in groupby(blocks, key=lambda block: (block.segments, block.samples))]
+    kept = np.linspace(0, len(stretches) - 1, max(1, int(share * len(stretches)))).round().astype(int)
+    return [block for index in kept for block in stretches[index]]
+
+
+def _check_block(dataset: xr.Dataset, block: Block) -> Faults:
+    has_loop = "sagnac" in dataset and block.channels.start == 0
+    loop = dataset["sagnac"].variable[block.segments, block.samples].values if has_loop else None
+    otdr = dataset["otdr"].variable[block.segments, block.channels, block.samples].values
+    return block_faults(block, Signals(otdr, loop))
 
 
 def _lines(summary: Summary) -> Iterator[str]:

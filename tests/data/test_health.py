@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 
 from sagnac import from_arrays
 from sagnac.data import store
-from sagnac.data.health import check_health
+from sagnac.data.summary import check_health
 
 SAMPLES = arrays(np.float32, (3, 3, 12), elements=st.sampled_from([0, 1, np.nan, np.inf]))
 

@@ -15,11 +15,12 @@ import xarray as xr
 import xxhash
 
 from sagnac.data import schema
+from sagnac.data.blocks import Block, Signals, blocks_of
 from sagnac.data.importers.planning import Plan
 from sagnac.data.importers.tracks import SAME_RECORDING_WITHIN_S
 from sagnac.data.importers.writing import digest_of, join_exactly, read_block, write_imported
 from sagnac.data.schema import Header
-from sagnac.data.store import Block, Signals, blocks_of, chunk_shape, written_variables
+from sagnac.data.store import chunk_shape, written_variables
 from sagnac.errors import SagnacError
 from sagnac.jobs import run_units
 

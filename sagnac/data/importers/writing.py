@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 import xxhash
-import zarr
 
-from sagnac.data.health import check_health
+from sagnac.data.blocks import Block, Signals
 from sagnac.data.importers.planning import Plan
 from sagnac.data.schema import Header
-from sagnac.data.store import Block, Signals, write_dataset
+from sagnac.data.store import write_dataset
 from sagnac.errors import SagnacError
 
 _BEST_COMPRESSION = 8
@@ -23,7 +22,7 @@ _BEST_COMPRESSION = 8
 def read_block(plan: Plan, block: Block) -> Signals:
     """The samples of `block`, exactly as the files hold them."""
     header, origins = plan.header, plan.origins[block.segments].tolist()
-    n_channels, n_samples = (part.stop - part.start for part in (block.channels, block.samples))
+    _, n_channels, n_samples = block.shape
     otdr = np.empty((len(origins), n_channels, n_samples), header.dtype)
     loop = np.empty((len(origins), 1, n_samples), header.sagnac_dtype) if header.has_sagnac else None
     for index, (number, start, channel) in enumerate(origins):
@@ -59,23 +58,18 @@ def write_imported(
     last_check: Callable[[], None] = lambda: None,
 ) -> xr.Dataset:
     """Write a dataset and count its faults. `last_check` runs under the output's lock, and may call it off."""
-
-    def finish(group: zarr.Group) -> None:
-        last_check()
-        group.attrs["health"] = check_health(xr.open_zarr(group.store, chunks=None, consolidated=False))
-
     _check_room(output, header)
-    recipe = {"import": digest}
     return write_dataset(
         output,
         header,
         table,
         fill,
-        recipe=recipe,
+        recipe={"import": digest},
         description="Importing",
         overwrite=overwrite,
         threads=2,
-        finish=finish,
+        count_faults=True,
+        finish=lambda _: last_check(),
     )
 
 

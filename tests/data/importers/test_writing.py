@@ -15,8 +15,8 @@ KILLED_AFTER_FIVE_BLOCKS = """
 import itertools, os, signal, sys
 import sagnac
 from sagnac.data import store
-store.CHUNK_BYTES, write, count = 1200, store._write_region, itertools.count()
-store._write_region = lambda *args: os.kill(os.getpid(), signal.SIGKILL) if next(count) == 5 else write(*args)
+store.CHUNK_BYTES, write, count = 1200, store._write_block, itertools.count()
+store._write_block = lambda *args: os.kill(os.getpid(), signal.SIGKILL) if next(count) == 5 else write(*args)
 sagnac.import_data(*sys.argv[1:])
 """
 
@@ -24,20 +24,20 @@ sagnac.import_data(*sys.argv[1:])
 @pytest.fixture
 def writes(monkeypatch):
     """A block is one segment. Lists the blocks written, and fills the disk at the count in `full_at`."""
-    write = store._write_region
+    write = store._write_block
 
     class Writes(list):
         full_at = None
 
-    def counted(path, region, values):
+    def counted(*arguments):
         if found.full_at is not None and len(found) >= found.full_at:
-            raise OSError(errno.ENOSPC, "No space left on device", str(path))
-        found.append(region)
-        write(path, region, values)
+            raise OSError(errno.ENOSPC, "No space left on device")
+        found.append(arguments[-1])
+        return write(*arguments)
 
     found = Writes()
     monkeypatch.setattr(store, "CHUNK_BYTES", 1200)
-    monkeypatch.setattr(store, "_write_region", counted)
+    monkeypatch.setattr(store, "_write_block", counted)
     return found
 
 
