@@ -1,3 +1,4 @@
+import logging
 import os
 import tempfile
 from pathlib import Path
@@ -25,8 +26,11 @@ def real_data():
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, monkeypatch):
     """Run a command in this process, and give its exit code, its output and its messages."""
+    logger = logging.getLogger("sagnac")
+    for name in ("handlers", "propagate"):  # a command points the logger at this test's captured stream
+        monkeypatch.setattr(logger, name, getattr(logger, name))
 
     def run(*arguments):
         capsys.readouterr()

@@ -1,7 +1,18 @@
 """Long work: outputs that appear only when whole, and units that resume and spread over workers."""
 
-from sagnac.jobs.outputs import Draft, building_file, building_folder, output_path, refuse_existing
+from sagnac.jobs.outputs import (
+    Abandoned,
+    Draft,
+    building_file,
+    building_folder,
+    output_path,
+    partial_path,
+    refuse_existing,
+)
 from sagnac.jobs.units import run_units
-from sagnac.jobs.workers import cluster
+from sagnac.jobs.workers import cluster, is_on_cluster
 
-__all__ = ["Draft", "building_file", "building_folder", "cluster", "output_path", "refuse_existing", "run_units"]
+__all__ = [
+    "Abandoned", "Draft", "building_file", "building_folder", "cluster", "is_on_cluster", "output_path",
+    "partial_path", "refuse_existing", "run_units",
+]  # fmt: skip

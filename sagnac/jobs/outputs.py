@@ -19,6 +19,10 @@ Written = Callable[[Path], Collection[Path] | None]
 """Given an existing folder, the files and folders in it that this program wrote; None if it is not ours."""
 
 
+class Abandoned(SagnacError):
+    """A failure that repeating the command cannot get past, so the units that finished before it are not kept."""
+
+
 @dataclass(frozen=True)
 class Draft:
     """An output under construction."""
@@ -36,6 +40,11 @@ def output_path(output: str | Path | None, name: str) -> Path:
     folder = tempfile.mkdtemp(prefix="sagnac-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder) / name
+
+
+def partial_path(path: Path) -> Path:
+    """Where the output `path` is built."""
+    return Path(f"{path.resolve()}.partial")
 
 
 @contextmanager
@@ -88,9 +97,8 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
 
 @contextmanager
 def _locked_partial(path: Path, check: Callable[[], None]) -> Iterator[Path]:
-    """Hold `NAME.partial`. It outlives a failure only if it holds finished work."""
-    target = path.resolve()
-    partial = target.with_name(f"{target.name}.partial")
+    """Hold `NAME.partial`. It outlives a failure only if it holds finished work that is of use."""
+    target, partial = path.resolve(), partial_path(path)
     check()
     if target == Path.cwd():
         raise SagnacError(f"{path}: the output cannot be the current folder; name a folder inside it")
@@ -108,8 +116,8 @@ def _locked_partial(path: Path, check: Callable[[], None]) -> Iterator[Path]:
                 (partial / "old").rename(target)
             check()  # another writer may have finished before the lock was ours
             yield partial
-        except BaseException:
-            if not _has_work(partial) and not (partial / "old").exists():
+        except BaseException as failure:
+            if (isinstance(failure, Abandoned) or not _has_work(partial)) and not (partial / "old").exists():
                 shutil.rmtree(partial, ignore_errors=True)
                 for parent in new_parents:
                     with suppress(OSError):

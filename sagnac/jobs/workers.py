@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable, Generator, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
+from queue import SimpleQueue
 from typing import Any
 
 from sagnac.errors import SagnacError
@@ -28,6 +29,10 @@ def cluster(workers: int | None = None, scheduler: str | None = None) -> Iterato
         if scheduler is not None or (workers or 1) > 1:
             stack.callback(_client.reset, _client.set(_connect(stack, workers, scheduler)))
         yield
+
+
+def is_on_cluster() -> bool:
+    return _client.get() is not None
 
 
 def _connect(stack: ExitStack, workers: int | None, scheduler: str | None) -> Any:
@@ -66,7 +71,11 @@ def map_unordered(
         pool = ThreadPoolExecutor(threads)
         try:
             names = {pool.submit(copy_context().run, work, unit): name for name, unit in units.items()}
-            for future in as_completed(names):
+            finished: SimpleQueue[Future] = SimpleQueue()  # in order, so a failure loses no result that came before it
+            for future in names:
+                future.add_done_callback(finished.put)
+            while names:
+                future = finished.get()
                 yield names.pop(future), future.result()
         finally:
             pool.shutdown(cancel_futures=True)

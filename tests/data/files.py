@@ -67,6 +67,15 @@ def write_text(path, text):
     return path
 
 
+def damage(path, edit):
+    path.write_bytes(edit(path.read_bytes()))
+
+
+def zero_middle(content):
+    middle = len(content) * 3 // 4
+    return content[:middle] + bytes(64) + content[middle + 64 :]
+
+
 def column(dataset, name):
     return dataset[name].values.tolist()
 

@@ -28,6 +28,12 @@ def test_an_interrupted_build_has_no_output_and_resumes_with_its_finished_units(
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
+def test_a_failure_on_threads_keeps_every_unit_that_finished_before_it(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        run_units(lambda unit: 1 / (unit - 200), range(201), "Working", tmp_path, threads=2)
+    assert len(list(tmp_path.glob("*.json"))) >= 199  # the other thread may still be on one
+
+
 def test_unfinished_work_of_another_recipe_is_neither_mixed_in_nor_discarded_unasked(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         build(tmp_path / "out", fail_at_two)

@@ -1,9 +1,12 @@
-"""Importing recordings: list the files, probe them all, plan the segments, and only then write."""
+"""Importing recordings: list the files, probe them all, plan the segments, and write them."""
 
 import logging
 import os
 from collections import Counter
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +15,17 @@ import xarray as xr
 from sagnac.data.classes import find_background
 from sagnac.data.health import health_warnings
 from sagnac.data.importers import bjtu, formats
+from sagnac.data.importers.agreement import agree
 from sagnac.data.importers.appending import Existing, append_plan
-from sagnac.data.importers.entries import Findings
+from sagnac.data.importers.entries import Findings, Listing
 from sagnac.data.importers.listing import list_inputs
 from sagnac.data.importers.options import ImportOptions, read_options
 from sagnac.data.importers.planning import Plan, plan_segments
-from sagnac.data.importers.probing import probe_all
+from sagnac.data.importers.probing import Probed, find_damage, probe_files
 from sagnac.data.importers.writing import write_plan
 from sagnac.data.schema import UNKNOWN, Header
 from sagnac.errors import SagnacError
-from sagnac.jobs import output_path, refuse_existing
+from sagnac.jobs import is_on_cluster, output_path, partial_path, refuse_existing
 
 
 def import_data(
@@ -49,11 +53,14 @@ def import_data(
     if old is None:
         refuse_existing(target, overwrite)
     findings = Findings()
+    listing = list_inputs(_absolute(path), None if events is None else _absolute(events), settings, findings)
+    plan = partial(_plan, listing, settings, old.header if old else None, findings)
+    write = partial(append_plan, old=old) if old else partial(write_plan, output=target, overwrite=overwrite)
+    # A cluster's workers could go on writing an attempt that was given up, and an attempt that may replace the
+    # output would discard the unfinished work of a second one.
+    may_retry = not is_on_cluster() and not ((overwrite or append) and partial_path(target).exists())
     try:
-        plan = _plan(_absolute(path), None if events is None else _absolute(events), settings, findings)
-        plan = replace(plan, header=_completed(plan.header, old.header if old else None, settings, findings))
-        findings.tell()
-        dataset = write_plan(plan, target, overwrite) if old is None else append_plan(plan, old)
+        dataset = _import(probe_files(listing.sources, settings), plan, write, may_retry)
     finally:
         formats.release_memory()
     for warning in health_warnings(dataset.attrs["health"]) if "health" in dataset.attrs else ():
@@ -65,9 +72,43 @@ def _absolute(path: str | Path) -> Path:
     return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 (a link keeps its own name)
 
 
-def _plan(path: Path, events: Path | None, options: ImportOptions, findings: Findings) -> Plan:
-    listing, defaults = bjtu.apply(list_inputs(path, events, options, findings), findings)
-    return plan_segments(listing, probe_all(listing.sources, options, defaults, findings), options, findings)
+def _import(
+    probed: Probed,
+    make_plan: Callable[[Probed], tuple[Plan, Findings]],
+    write: Callable[[Plan], xr.Dataset],
+    may_retry: bool,
+) -> xr.Dataset:
+    """Unpacking is most of the work, so the first attempt does it only once, as it writes.
+
+    If that attempt fails in any way, damaged files may be the cause, and all must be named: they are found, and the
+    import is planned again with them as bad.
+    """
+    if may_retry:
+        try:
+            plan, findings = make_plan(probed)
+            for source, cause in find_damage(probed, probed.keys() - plan.sources).items():
+                raise SagnacError(f"{source.name}: {cause}")
+            findings.tell()
+            return write(plan)
+        except SagnacError:
+            if not (damage := find_damage(probed, probed)):
+                raise
+    else:
+        damage = find_damage(probed, probed)
+    plan, findings = make_plan({**probed, **damage})
+    findings.tell()
+    return write(plan)
+
+
+def _plan(
+    listing: Listing, options: ImportOptions, old: Header | None, so_far: Findings, probed: Probed
+) -> tuple[Plan, Findings]:
+    findings = deepcopy(so_far)
+    listing, defaults = bjtu.apply(listing, findings)
+    findings.bad.update({source.name: found for source, found in probed.items() if isinstance(found, str)})
+    parts = [part for found in probed.values() if not isinstance(found, str) for part in found]
+    plan = plan_segments(listing, agree(parts, options, defaults, findings), options, findings)
+    return replace(plan, header=_completed(plan.header, old, options, findings)), findings
 
 
 def _completed(header: Header, old: Header | None, options: ImportOptions, findings: Findings) -> Header:

@@ -1,7 +1,6 @@
 """`--append`: a new dataset of the old segments and the new ones, which replaces the old only when whole."""
 
 import logging
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -16,6 +15,7 @@ import xxhash
 
 from sagnac.data import schema
 from sagnac.data.blocks import Block, Signals, blocks_of
+from sagnac.data.importers.agreement import STATED, is_same
 from sagnac.data.importers.planning import Plan
 from sagnac.data.importers.tracks import SAME_RECORDING_WITHIN_S
 from sagnac.data.importers.writing import digest_of, join_exactly, read_block, write_imported
@@ -28,11 +28,7 @@ _MUST_MATCH = {
     "n_channels": ("channel count", "--segment-channels"),
     "n_samples": ("segment length", "--segment-length"),
     "has_sagnac": ("Sagnac signal", "--sagnac-channel"),
-    "sample_rate_hz": ("rate in Hz", "--sample-rate"),
-    "quantity": ("quantity", "--quantity"),
-    "units": ("unit", "--units"),
-    "channel_spacing_m": ("channel spacing in metres", "--channel-spacing"),
-    "gauge_length_m": ("gauge length in metres", ""),
+    **STATED,
 }
 
 
@@ -84,8 +80,7 @@ def _merged_header(old: Existing, new: Header) -> Header:
     header = old.header
     for name, (meaning, option) in _MUST_MATCH.items():
         ours, theirs = getattr(header, name), getattr(new, name)
-        are_floats = isinstance(ours, float) and isinstance(theirs, float)
-        if not (math.isclose(ours, theirs, rel_tol=1e-4) if are_floats else ours == theirs):
+        if not is_same(ours, theirs):
             ours, theirs = (_shown(value) for value in (ours, theirs))
             raise SagnacError(
                 f"{old.path}: its {meaning} is {ours}, and that of the new files is {theirs}; "

@@ -17,7 +17,7 @@ MAX_SEGMENTS = 10_000_000
 def name_of(stretch: Stretch, tracks: list[Track]) -> str:
     """The row or the file to blame."""
     track, entry = tracks[stretch.track], stretch.entry
-    return entry.row if entry.time or entry.place else track.parts[track.part_at(stretch.start)].source.name
+    return entry.row if entry.time or entry.place else track.source_at(stretch.start).name
 
 
 def join_files(stretches: list[Stretch]) -> list[Stretch]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from sagnac.data.classes import find_background
 from sagnac.data.importers import cutting, events
-from sagnac.data.importers.entries import Findings, Listing
+from sagnac.data.importers.entries import Findings, Listing, Source
 from sagnac.data.importers.options import ImportOptions
 from sagnac.data.importers.parts import Part
 from sagnac.data.importers.stretches import Stretch, place_entries
@@ -24,6 +24,12 @@ class Plan:
     tracks: list[Track]
     origins: np.ndarray
     """For each segment, its track, its first sample and its first channel."""
+
+    @property
+    def sources(self) -> set[Source]:
+        """The files in which a segment starts."""
+        starts = ((self.tracks[number], start) for number, start, _ in self.origins.tolist())
+        return {track.source_at(start) for track, start in starts}
 
 
 def plan_segments(listing: Listing, parts: list[Part], options: ImportOptions, findings: Findings) -> Plan:
@@ -61,8 +67,7 @@ def _refuse_if_empty(stretches: list[Stretch], findings: Findings) -> None:
 
 
 def _is_good(stretch: Stretch, tracks: list[Track], findings: Findings) -> bool:
-    track = tracks[stretch.track]
-    names = (cutting.name_of(stretch, tracks), track.parts[track.part_at(stretch.start)].source.name)
+    names = (cutting.name_of(stretch, tracks), tracks[stretch.track].source_at(stretch.start).name)
     return findings.bad.keys().isdisjoint(names)
 
 
@@ -105,7 +110,7 @@ def _table(segments: list[Stretch], tracks: list[Track], timezone: str) -> pd.Da
     rows = []
     for number, start, _, channel, _, entry in segments:
         track = tracks[number]
-        source = track.parts[track.part_at(start)].source.name
+        source = track.source_at(start).name
         recording = entry.recording or track.recording or (source if is_cut else "")
         rows.append(
             (entry.label, recording, entry.day, entry.split, source, track.clock_at(start), _start_m(track, channel))

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sagnac.data.importers import formats
-from sagnac.data.importers.entries import Findings, some
-from sagnac.data.importers.formats.record import BadFile, Record
+from sagnac.data.importers.entries import Findings, Source, some
+from sagnac.data.importers.formats.record import BadFile, DamagedFile, Record
 from sagnac.data.importers.parts import Part
 from sagnac.errors import SagnacError
+from sagnac.jobs import Abandoned
 
 SAME_RECORDING_WITHIN_S = 0.1
 """A few lost samples break a track, but the take goes on."""
@@ -40,6 +41,9 @@ class Track:
     def part_at(self, sample: int) -> int:
         return bisect_right(self.starts, sample) - 1
 
+    def source_at(self, sample: int) -> Source:
+        return self.parts[self.part_at(sample)].source
+
     def clock_at(self, sample: int) -> int | None:
         """Nanoseconds since 1970, by the clock of the file that holds `sample`."""
         index = self.part_at(sample)
@@ -66,7 +70,8 @@ class Track:
                 if part.loop is not None:
                     sagnac.append(part.read_loop(*samples))
             except BadFile as cause:
-                raise SagnacError(f"{part.source.name}: {cause}") from None
+                kind = Abandoned if isinstance(cause, DamagedFile) else SagnacError
+                raise kind(f"{part.source.name}: {cause}") from None
         return otdr, sagnac
 
 

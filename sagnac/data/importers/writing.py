@@ -1,5 +1,6 @@
 """Carrying out a plan, a block at a time."""
 
+import math
 import shutil
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +16,7 @@ from sagnac.data.importers.planning import Plan
 from sagnac.data.schema import Header
 from sagnac.data.store import write_dataset
 from sagnac.errors import SagnacError
+from sagnac.jobs import partial_path
 
 _BEST_COMPRESSION = 8
 
@@ -28,7 +30,7 @@ def read_block(plan: Plan, block: Block) -> Signals:
     for index, (number, start, channel) in enumerate(origins):
         track, first = plan.tracks[number], start + block.samples.start
         pieces, loop_pieces = track.read(first, first + n_samples, channel + block.channels.start, n_channels)
-        name = track.parts[track.part_at(first)].source.name
+        name = track.source_at(first).name
         join_exactly(pieces, otdr[index], name)
         if loop is not None:
             join_exactly(loop_pieces, loop[index], name)
@@ -87,9 +89,9 @@ def digest_of(plan: Plan) -> str:
 def _check_room(output: Path, header: Header) -> None:
     """A header can promise any size, so refuse what cannot fit before a block is listed or written."""
     dtype = np.dtype(header.dtype)
-    needed = header.n_segments * header.n_channels * header.n_samples * dtype.itemsize
+    needed = math.prod(header.shape) * dtype.itemsize
     disk = shutil.disk_usage(next(folder for folder in output.resolve().parents if folder.exists()))
-    room = disk.total if Path(f"{output}.partial").exists() else disk.free
+    room = disk.total if partial_path(output).exists() else disk.free
     if needed > room * (_BEST_COMPRESSION if dtype.kind in "iu" else 1):
         raise SagnacError(
             f"{output}: the samples take {needed / 2**30:,.1f} GiB, and {disk.free / 2**30:,.1f} GiB are free; "

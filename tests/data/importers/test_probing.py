@@ -7,16 +7,7 @@ import pytest
 import xarray as xr
 
 from sagnac import SagnacError, import_data
-from tests.data.files import class_folders, column, noise, save, snapshot, write_text
-
-
-def damage(path, edit):
-    path.write_bytes(edit(path.read_bytes()))
-
-
-def zero_middle(content):
-    middle = len(content) * 3 // 4
-    return content[:middle] + bytes(64) + content[middle + 64 :]
+from tests.data.files import class_folders, column, damage, noise, save, snapshot, write_text, zero_middle
 
 
 @pytest.fixture

@@ -6,17 +6,21 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from sagnac import SagnacError, import_data, open_dataset
+from sagnac import SagnacError, cluster, import_data, open_dataset
 from sagnac.data import store
 from sagnac.data.importers import appending
-from tests.data.files import class_folders, column, noise, ramp, save, save_timed, snapshot
+from sagnac.data.importers.formats import mat
+from tests.data.files import class_folders, column, damage, noise, ramp, save, save_timed, snapshot, zero_middle
 
 KILLED_AFTER_FIVE_BLOCKS = """
-import itertools, os, signal, sys
+import os, signal, sys
 import sagnac
 from sagnac.data import store
-store.CHUNK_BYTES, write, count = 1200, store._write_block, itertools.count()
-store._write_block = lambda *args: os.kill(os.getpid(), signal.SIGKILL) if next(count) == 5 else write(*args)
+from sagnac.jobs import units
+store.CHUNK_BYTES, record = 1200, units._record
+def record_five(done, *args):
+    return os.kill(os.getpid(), signal.SIGKILL) if len(os.listdir(done)) == 5 else record(done, *args)
+units._record = record_five
 sagnac.import_data(*sys.argv[1:])
 """
 
@@ -49,7 +53,7 @@ def test_a_killed_import_is_unfinished_and_resumes_to_the_same_dataset(tmp_path,
     with pytest.raises(SagnacError, match="unfinished"):
         open_dataset(output)
     resumed = import_data(folder, output)
-    assert len(writes) < 8
+    assert len(writes) == 3
     xr.testing.assert_identical(resumed, import_data(folder))
 
 
@@ -70,6 +74,75 @@ def test_blocks_from_a_file_that_has_since_changed_are_not_resumed(tmp_path, wri
     with pytest.raises(SagnacError, match="--overwrite"):
         import_data(folder, output)
     assert np.array_equal(import_data(folder, output, overwrite=True)["otdr"][0], noise(99).T)
+
+
+def test_each_file_is_unpacked_once(tmp_path, monkeypatch):
+    unpack, unpacked = mat._Variable.unpack, []
+    monkeypatch.setattr(mat._Variable, "unpack", lambda self: unpacked.append(self.file.name) or unpack(self))
+    import_data(class_folders(tmp_path, ".mat"))
+    assert sorted(unpacked) == sorted(map(str, tmp_path.glob("*/*.mat")))
+
+
+def holed_folders(root, suffix=".mat"):
+    """Eight good files, and two whose headers are whole and whose samples are not. Those come late."""
+    for name in ("take2b", "take9"):
+        damage(save(root / "walk" / f"{name}{suffix}", noise(shape=(3000, 3))), zero_middle)
+    return class_folders(root, suffix, files=4, write=lambda path, array: save(path, np.tile(array, (15, 1))))
+
+
+@pytest.mark.parametrize("suffix", [".mat", ".npz"])
+def test_damage_that_shows_only_in_writing_is_all_named_and_leaves_nothing(tmp_path, writes, suffix):
+    folder, before = holed_folders(tmp_path / "in", suffix), snapshot(tmp_path)
+    with pytest.raises(SagnacError, match=r"2 of the inputs.*\n.*take2b.*damaged.*\n.*take9.*damaged"):
+        import_data(folder, tmp_path / "out" / "d.zarr")
+    assert writes and snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_an_import_that_skips_such_damage_resumes(tmp_path, writes, monkeypatch, overwrite):
+    monkeypatch.setattr(store, "CHUNK_BYTES", 18_000)
+    folder, output = holed_folders(tmp_path / "in"), tmp_path / "d.zarr"
+    whole = import_data(folder, skip_bad=True)
+    assert set(whole.skipped) == {"walk/take2b.mat", "walk/take9.mat"}
+    assert np.array_equal(whole["otdr"][..., :200], [noise((0, k, n)).T for k in range(2) for n in range(4)])
+    writes.clear()
+    writes.full_at = 14  # the first attempt begins 8 to 10 blocks, and the second needs 8
+    with pytest.raises(OSError, match="No space"):
+        import_data(folder, output, skip_bad=True, overwrite=overwrite)
+    writes.clear()
+    xr.testing.assert_identical(import_data(folder, output, skip_bad=True, overwrite=overwrite), whole)
+    assert len(writes) < 8
+
+
+def test_workers_skip_the_same_damage(tmp_path):
+    folder = holed_folders(tmp_path / "in")
+    with cluster(workers=2):
+        spread = import_data(folder, skip_bad=True)
+    xr.testing.assert_identical(spread, import_data(folder, skip_bad=True))
+
+
+def test_damage_is_named_though_no_segment_would_hold_it(tmp_path):
+    save(tmp_path / "good.mat", noise(shape=(4000, 3)))
+    damage(save(tmp_path / "short.mat", noise(shape=(3000, 3))), zero_middle)
+    damage(save(tmp_path / "beside.mat", noise(shape=(4000, 3)), t=noise(shape=40_000)), zero_middle)
+    skipped = import_data(tmp_path, segment_length=4000, skip_bad=True).skipped
+    assert set(skipped) == {"short.mat", "beside.mat"} and all("damaged" in cause for cause in skipped.values())
+
+
+def test_files_that_are_out_of_reach_for_a_while_cost_no_finished_block(tmp_path, writes, monkeypatch):
+    folder, output, write = class_folders(tmp_path / "in", ".mat", files=4), tmp_path / "d.zarr", store._write_block
+
+    def unmounting(*arguments):
+        if arguments[-1].segments.start == 6:
+            folder.rename(tmp_path / "away")
+        return write(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(SagnacError, match="missing"):
+        patch.setattr(store, "_write_block", unmounting)
+        import_data(folder, output)
+    (tmp_path / "away").rename(folder)
+    writes.clear()
+    assert import_data(folder, output).sizes["segment"] == 8 and len(writes) < 8
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 
 from sagnac.data.importers.formats import arrays, dasdae, vendor
-from sagnac.data.importers.formats.record import MAX_CHANNELS, SLAB_BYTES, BadFile, Record
-from sagnac.data.importers.formats.variables import channels_by_time, find_records
+from sagnac.data.importers.formats.record import MAX_CHANNELS, SLAB_BYTES, BadFile, DamagedFile, Record
+from sagnac.data.importers.formats.variables import Deferred, channels_by_time, find_records
 from sagnac.data.importers.options import ImportOptions
 
 EXTENSIONS = (
@@ -46,6 +46,9 @@ def _probe(path: str, options: ImportOptions) -> tuple[list[Record], Record | No
     template = Record(path, format, "", 0, 0, 0, "", is_read_whole=format in arrays.READ_WHOLE)
     with arrays.OPENERS[format](path) as values:
         record, loop = find_records(template, values, options)
+        for name, value in values.items():
+            if name != record.variable and isinstance(value, Deferred):
+                value.unpack()  # reading the record would not show damage here
     return [record], loop
 
 
@@ -98,7 +101,15 @@ def _causes() -> Iterator[None]:
         raise BadFile(f"it cannot be opened ({error.strerror})") from None
     except Exception as error:  # on damaged bytes, readers raise errors of any kind
         detail = " ".join(str(error).split())[:160] or type(error).__name__
-        raise BadFile(f"it is truncated or damaged ({detail}); fetch or save it again") from None
+        kind = BadFile if isinstance(error, MemoryError) or getattr(error, "errno", None) else DamagedFile
+        raise kind(f"it is truncated or damaged ({detail}); fetch or save it again") from None
+
+
+def check(record: Record) -> None:
+    """Raise `BadFile` for the damage that probing could not see."""
+    if record.is_deferred:
+        with _causes(), arrays.OPENERS[record.format](record.path) as values:
+            values[record.variable].unpack()
 
 
 def read(record: Record, channels: slice | np.ndarray, start: int, stop: int) -> np.ndarray:
@@ -107,7 +118,7 @@ def read(record: Record, channels: slice | np.ndarray, start: int, stop: int) ->
     is_large = record.n_channels * record.n_samples > SLAB_BYTES // 8
     pieces = []
     for first in range(start - start % size, stop, size):
-        with _ONE_LARGE_SLAB_AT_A_TIME if is_large else nullcontext():
+        with _causes(), _ONE_LARGE_SLAB_AT_A_TIME if is_large else nullcontext():
             slab = _slab(record, first, Path(record.path).stat().st_mtime_ns)
         pieces.append(slab[channels, max(start - first, 0) : stop - first])
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
@@ -117,12 +128,11 @@ def read(record: Record, channels: slice | np.ndarray, start: int, stop: int) ->
 def _slab(record: Record, start: int, modified_ns: int) -> np.ndarray:
     """Every channel over a stretch of time, kept so that the segments in it cost one read between them."""
     stop = min(start + record.slab_samples, record.n_samples)
-    with _causes():
-        if record.format not in arrays.OPENERS:
-            return vendor.read(record, start, stop)
-        with arrays.OPENERS[record.format](record.path) as values:
-            samples = channels_by_time(values[record.variable], record, start, stop)
-            return samples.copy(order="K") if record.format == "NPY" else samples
+    if record.format not in arrays.OPENERS:
+        return vendor.read(record, start, stop)
+    with arrays.OPENERS[record.format](record.path) as values:
+        samples = channels_by_time(values[record.variable], record, start, stop)
+        return samples.copy(order="K") if record.format == "NPY" else samples
 
 
 def release_memory() -> None:

@@ -1,23 +1,19 @@
 """NPY, NPZ, MAT and plain HDF5 files, each opened as named values. None of these readers unpickles."""
 
-import io
-import struct
+import math
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import h5py
 import numpy as np
-import scipy.io
-from isal import isal_zlib
 
+from sagnac.data.importers.formats.mat import open_mat
 from sagnac.data.importers.formats.record import BadFile, check_loadable
-from sagnac.data.importers.formats.variables import Values
+from sagnac.data.importers.formats.variables import Deferred, Values
 
-_MAT_HEADER = 128
-_MAT_COMPRESSED = 15
 _MAX_TEXT_LENGTH = 1000
 
 
@@ -34,7 +30,11 @@ def _open_npy(path: str) -> Iterator[Values]:
 
 @contextmanager
 def _open_npz(path: str) -> Iterator[Values]:
-    values = {}
+    def unpack(name: str) -> np.ndarray:
+        with archive.open(name) as member:
+            return np.lib.format.read_array(member, allow_pickle=False)
+
+    values: dict[str, Any] = {}
     with zipfile.ZipFile(path) as archive:
         check_loadable(sum(member.file_size for member in archive.infolist()))
         for name in filter(lambda name: name.endswith(".npy"), archive.namelist()):
@@ -42,51 +42,12 @@ def _open_npz(path: str) -> Iterator[Values]:
                 is_old = np.lib.format.read_magic(member) == (1, 0)
                 read_header = np.lib.format.read_array_header_1_0 if is_old else np.lib.format.read_array_header_2_0
                 shape, _, dtype = read_header(member)
-                if not dtype.hasobject:
-                    check_loadable(int(np.prod(shape, dtype=object)) * dtype.itemsize)
-                    member.seek(0)
-                    values[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
-    yield values
-
-
-@contextmanager
-def _open_mat(path: str) -> Iterator[Values]:
-    check_loadable(Path(path).stat().st_size)
-    contents = scipy.io.loadmat(_inflated_mat(Path(path).read_bytes()), simplify_cells=True)
-    yield _flattened({name: value for name, value in contents.items() if not name.startswith("__")})
-
-
-def _inflated_mat(packed: bytes) -> io.BytesIO:
-    """A v5 file without its compression. Each variable's size is checked against the limit before it is unpacked."""
-    if (order := {b"IM": "<", b"MI": ">"}.get(packed[_MAT_HEADER - 2 : _MAT_HEADER])) is None:
-        return io.BytesIO(packed)
-    pieces, position, total = [packed[:_MAT_HEADER]], _MAT_HEADER, _MAT_HEADER
-    while position < len(packed):
-        kind, size = struct.unpack_from(f"{order}II", packed, position)
-        start, position = position, position + 8 + size
-        if position > len(packed):
-            raise EOFError(f"it has {len(packed):,} of at least {position:,} bytes")
-        if kind != _MAT_COMPRESSED:
-            pieces.append(packed[start:position])
-            continue
-        stream = memoryview(packed)[start + 8 : position]
-        (unpacked_size,) = struct.unpack(f"{order}4xI", isal_zlib.decompressobj().decompress(stream[:1024], 8))
-        check_loadable(total := total + 8 + unpacked_size)
-        inflater = isal_zlib.decompressobj()
-        pieces.append(inflater.decompress(stream, unpacked_size + 16))
-        if not inflater.eof:
-            raise EOFError("a variable does not end where it should")
-    return io.BytesIO(b"".join(pieces))
-
-
-def _flattened(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for name, value in fields.items():
-        if isinstance(value, dict):
-            values |= _flattened(value, f"{prefix}{name}/")
-        elif isinstance(value, np.ndarray | str | int | float):
-            values[prefix + name] = value
-    return values
+            if not dtype.hasobject:
+                check_loadable(math.prod(shape) * dtype.itemsize)
+                can_wait = dtype.kind in "iuf" and math.prod(shape) > 1
+                array = Deferred(shape, dtype, partial(unpack, name)) if can_wait else unpack(name)
+                values[name.removesuffix(".npy")] = array
+        yield values
 
 
 class _MatlabArray:
@@ -142,7 +103,7 @@ def attributes(node: Any) -> dict[str, Any]:
 OPENERS: dict[str, Callable[[str], AbstractContextManager[Values]]] = {
     "NPY": _open_npy,
     "NPZ": _open_npz,
-    "MAT": _open_mat,
+    "MAT": open_mat,
     "HDF5": _open_hdf5,
 }
 READ_WHOLE = ("NPZ", "MAT")

@@ -15,6 +15,10 @@ class BadFile(Exception):
     """Why a file cannot be imported, without its name."""
 
 
+class DamagedFile(BadFile):
+    """Its bytes are wrong, so reading it again cannot help."""
+
+
 class Record(NamedTuple):
     """Evenly spaced samples of some channels, in one array of one file. None means that the file does not say."""
 
@@ -26,6 +30,8 @@ class Record(NamedTuple):
     n_samples: int
     dtype: str
     is_read_whole: bool = False
+    is_deferred: bool = False
+    """Probing did not unpack it, so damage within it shows only when it is read."""
     first_sample: int = 0
     """Where it starts in its array, which holds several records if its clock has gaps."""
     axis_is_assumed: bool = False

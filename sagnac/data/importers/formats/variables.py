@@ -1,7 +1,8 @@
 """Finding the signal, its axes and its metadata among the named values of a MAT, NumPy or HDF5 file."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,18 @@ _NAMES = {
 
 Values = Mapping[str, Any]
 """Arrays, numbers and text by their path in the file. An array may be lazy: it needs `shape` and `dtype`."""
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """An array of numbers that is known from its header, and is unpacked whole when any of it is asked for."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    unpack: Callable[[], np.ndarray]
+
+    def __getitem__(self, index: tuple[int | slice, ...]) -> np.ndarray:
+        return self.unpack()[index]
 
 
 def find_records(template: Record, values: Values, options: ImportOptions) -> tuple[Record, Record | None]:
@@ -106,6 +119,7 @@ def _record(template: Record, name: str, values: Values, time_axis: int | None) 
     rate_hz = positive(stated.get("sample_rate_hz")) or (1 / interval_s if interval_s else None)
     return template._replace(
         variable=name,
+        is_deferred=isinstance(values[name], Deferred),
         time_axis=axis,
         n_channels=axes[1 - axis] if len(axes) == 2 else 1,
         n_samples=axes[axis],
