@@ -23,7 +23,7 @@ def audit_split(table: pd.DataFrame, split: Split) -> dict[str, Any]:
         shared = pd.concat([_shared(table[column], fold) for fold in split.folds])
         audit[f"shared_{noun}"], audit[f"test_segments_in_shared_{noun}"] = shared.nunique(), len(shared)
     audit["identical_segments"] = sum(len(_shared(table["digest"], fold)) for fold in split.folds)
-    audit["repeated_segments"] = int(used["digest"].duplicated().sum())
+    audit["repeated_segments"] = int(used["digest"][used["digest"] != ""].duplicated().sum())
     audit["classes_missing"] = {
         part: sorted(
             {

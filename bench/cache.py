@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 THREADS = 2
 """One batch is read or written while another is computed."""
 
-_SOURCES = ("frontend.py", "preprocess.py", "features/*.py", "align/*.py")
+_SOURCES = ("cache.py", "frontend.py", "preprocess.py", "features/*.py", "align/*.py")
 
 
 def _code_version() -> str:

@@ -11,8 +11,8 @@ import xxhash
 
 from sagnac.bench import cache
 from sagnac.bench.compatibility import Acquisition, check_shape, check_signals
-from sagnac.bench.faults import survey
-from sagnac.bench.frontend import FrontEnd
+from sagnac.bench.faults import Survey, survey
+from sagnac.bench.frontend import FrontEnd, Steps
 from sagnac.bench.routes.interface import Inputs, Task
 from sagnac.bench.rows import Rows
 from sagnac.bench.settings import BenchSettings
@@ -28,8 +28,8 @@ class Corpus:
     datasets: dict[str, xr.Dataset]
     fingerprints: dict[str, str]
     table: pd.DataFrame
-    """A row per segment of each dataset in turn: its text columns, `dataset`, `segment`, `digest` (of its φ-OTDR
-    samples), `simulated`, `test_only`, and `usable` (labelled and not dead)."""
+    """A row per segment of each dataset in turn: its text columns, `dataset`, `segment`, `digest` (equal for
+    copies of a segment), `simulated`, `test_only`, and `usable` (labelled and not dead)."""
     dead: np.ndarray
     """(row, channel): the channels, numbered as in the views, that carry no signal."""
     classes: tuple[str, ...]
@@ -109,13 +109,18 @@ def open_corpus(
     parts = [
         segment_table(dataset)
         .assign(dataset=name, simulated=is_simulated(dataset), test_only=name not in training)
-        .assign(segment=lambda part: part.index, digest=[digest[:16] for digest in surveys[name].digests])
+        .assign(segment=lambda part: part.index, digest=_digests(surveys[name], inputs))
         for name, dataset in datasets.items()
     ]
     table, dead = pd.concat(parts, ignore_index=True), np.concatenate([found.dead for found in surveys.values()])
     table["usable"] = (table["label"] != "") & ~dead.all(1)
+    if empty := [name for name, rows in table.groupby("dataset") if not rows["usable"].any()]:
+        raise SagnacError(
+            f"{empty[0]}: every labelled segment is constant or missing with --inputs {inputs}; "
+            "check it with `sagnac info`, or choose other inputs"
+        )
     gaps = np.concatenate([found.gaps for found in surveys.values()])
-    shared = {name: getattr(settings, name) for name in ("preprocess", "features", "alignment")}
+    shared = {name: getattr(settings, name) for name in Steps.model_fields}
     return Corpus(
         datasets,
         {name: fingerprint(dataset, surveys[name].digests) for name, dataset in datasets.items()},
@@ -135,6 +140,13 @@ def _named(datasets: list[xr.Dataset]) -> dict[str, xr.Dataset]:
         name = name_of(dataset)
         named[f"{name} ({position + 1})" if name in named else name] = dataset
     return named
+
+
+def _digests(found: Survey, inputs: Inputs) -> list[str]:
+    """Of the φ-OTDR's samples, or the loop's if it is alone. Empty where those are dead: dropouts are not copies."""
+    half = slice(16, None) if inputs == "sagnac" else slice(16)
+    dead = found.dead[:, :-1] if inputs == "hybrid" else found.dead
+    return np.where(dead.all(1), "", [digest[half] for digest in found.digests]).tolist()
 
 
 def _check_classes(training: dict[str, Header], headers: dict[str, Header]) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from sagnac.bench.preprocess import MISSING_ABOVE
 from sagnac.bench.routes.interface import Inputs
 from sagnac.data.batches import batch_digests, batch_slices, read_batch
 from sagnac.data.health import extremes
@@ -26,12 +27,15 @@ def find_faults(otdr: np.ndarray, sagnac: np.ndarray | None, inputs: Inputs) -> 
     sensors = [] if inputs == "sagnac" else [otdr]
     if sagnac is not None and inputs != "otdr":
         sensors.append(sagnac[:, None])
-    dead, gaps = zip(*map(_faults, sensors), strict=True)
+    dead, gaps = zip(*map(channel_faults, sensors), strict=True)
     return np.concatenate(dead, axis=1), np.concatenate(gaps, axis=1)
 
 
-def _faults(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def channel_faults(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same for one sensor's (segment, channel, time) samples. A file format's fill value counts as missing."""
     low, high, missing = extremes(x)
+    if max(-low.min(), high.max()) >= MISSING_ABOVE:
+        low, high, missing = extremes(np.where(np.abs(x) < MISSING_ABOVE, x, np.nan))
     return (low >= high) | (missing > MAX_MISSING * x.shape[-1]), missing > 0
 
 

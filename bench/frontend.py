@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from sagnac.bench.align.lags import delay, estimate_lag
 from sagnac.bench.cache import prepare
 from sagnac.bench.features import FAMILIES, FeatureSettings, cao, extract, feature_names
 from sagnac.bench.preprocess import PreprocessSettings, condition, fill_gaps, resample, single_precision
+from sagnac.bench.routes.interface import Inputs
 from sagnac.bench.rows import Rows
 from sagnac.data.batches import fingerprint
 from sagnac.data.schema import DatasetLike, describe, is_simulated, open_dataset, segment_table
@@ -34,15 +35,20 @@ THREADS = min(os.cpu_count() or 1, 8)
 PART_SEGMENTS = 24
 
 
-class FrontEnd(Settings):
+class Steps(Settings):
+    """The part of a front end that a user sets. The rest comes from the data."""
+
+    preprocess: PreprocessSettings = PreprocessSettings()
+    features: FeatureSettings = FeatureSettings()
+    alignment: AlignmentSettings = AlignmentSettings()
+
+
+class FrontEnd(Steps):
     """All that is done to a segment before a route sees it. None of it is fitted."""
 
     sample_rate_hz: float | None = None
     quantity: str = "unknown"
-    inputs: Literal["otdr", "sagnac", "hybrid"] = "otdr"
-    preprocess: PreprocessSettings = PreprocessSettings()
-    features: FeatureSettings = FeatureSettings()
-    alignment: AlignmentSettings = AlignmentSettings()
+    inputs: Inputs = "otdr"
 
     @property
     def conditioned_rate_hz(self) -> float | None:
@@ -195,4 +201,4 @@ def _front_end(dataset: xr.Dataset, inputs: str | None, settings: Mapping[str, A
     header = describe(dataset)
     inputs = inputs or ("hybrid" if header.has_sagnac else "otdr")
     stated = {"sample_rate_hz": header.sample_rate_hz, "quantity": header.quantity, "inputs": inputs}
-    return resolve(FrontEnd, stated, settings, "settings")
+    return resolve(FrontEnd, dict(resolve(Steps, {}, settings, "settings")), stated, "settings")

@@ -43,7 +43,8 @@ def plot(
         refuse_existing(path, overwrite)
     dataset = schema.open_dataset(dataset)
     header, table = schema.describe(dataset), schema.segment_table(dataset)
-    rows = _typical_segments(dataset, header, table) if not segments else _checked(segments, header)
+    given = [] if segments is None else np.ravel(segments).tolist()
+    rows = _checked(given, header) if given else _typical_segments(dataset, header, table)
     portraits = [_portrait(dataset, header, table.iloc[segment], segment) for segment in rows]
     quantity = "value" if header.quantity == schema.UNKNOWN else header.quantity.replace("_", " ")
     quantity += f" ({header.units})" * (header.units != schema.UNKNOWN and len(header.units) <= 10)

@@ -11,6 +11,7 @@ from itertools import pairwise
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from scipy.fft import prev_fast_len
 
 from sagnac.bench.features.statistics import log_level
 from sagnac.bench.preprocess import unit_peak
@@ -38,7 +39,7 @@ def resolutions(n_samples: int, shortest: int, bands_per_octave: int) -> list[Re
     window, top = shortest, 0.5
     while True:
         is_short = 2 * window <= n_samples
-        window = window if is_short else _smooth_length(n_samples)
+        window = window if is_short else 2 * prev_fast_len(n_samples // 2)
         low, high = LOWEST_BIN if is_short else 1, max(2, round(top * window))
         count = max(1, round(bands_per_octave * math.log2(high / low)))
         edges = np.unique(np.geomspace(low, high, count + 1).round().astype(int)).tolist()
@@ -47,11 +48,6 @@ def resolutions(n_samples: int, shortest: int, bands_per_octave: int) -> list[Re
         if not is_short:
             return found
         window, top = window * WINDOW_RATIO, LOWEST_BIN / window
-
-
-def _smooth_length(n: int) -> int:
-    """The longest even length up to `n` whose FFT is quick."""
-    return next(m for m in range(n - n % 2, 0, -2) if pow(2 * 3 * 5 * 7 * 11, m.bit_length(), m) == 0)
 
 
 def band_names(n_samples: int, shortest: int, bands_per_octave: int, rate_hz: float | None) -> list[str]:

@@ -55,6 +55,12 @@ def scan(
         looks = Look(*map(np.stack, zip(*found, strict=True)))
         if (dead := looks.dead.any(0).sum()) > 0:
             log.warning("%d channels are dead at times. Neighbours stand in; a mostly dead window is not judged.", dead)
+        if silent := np.count_nonzero(looks.dead_loop):
+            log.warning(
+                "The Sagnac channel is dead in %d of %d steps. Its quietest stands in, so events there may be missed.",
+                silent,
+                len(scanner.steps),
+            )
         positions_m = _positions_m(dataset, header)
         events = merge_hits(scanner, looks, threshold, positions_m)
         write_csv(events.drop(columns=STEP_COLUMNS), table_draft)

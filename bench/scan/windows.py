@@ -8,8 +8,9 @@ import xarray as xr
 from scipy.ndimage import distance_transform_edt
 
 from sagnac.bench.compatibility import samples_needed
-from sagnac.bench.faults import find_faults
+from sagnac.bench.faults import channel_faults
 from sagnac.bench.model import Model
+from sagnac.bench.preprocess import fill_gaps
 from sagnac.bench.scan.disturbance import band_power, excess_db
 from sagnac.data.schema import Header, name_of, segment_table
 from sagnac.errors import SagnacError
@@ -38,6 +39,7 @@ class Look(NamedTuple):
     """(window, class); NaN where the window is undisturbed or mostly dead."""
     excess_db: np.ndarray
     dead: np.ndarray
+    dead_loop: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -78,13 +80,22 @@ class Scanner:
     def step_s(self) -> float:
         return self.length / (self.rate_hz or np.nan)
 
+    @property
+    def _hybrid(self) -> bool:
+        return self.model.card.task.inputs == "hybrid"
+
     def usual(self) -> Usual:
         spectra, loops = [], []
         for pick in np.unique(np.linspace(0, len(self.steps) - 1, MOMENTS).round().astype(int)):
             otdr, sagnac, _ = self._read(self.steps[pick])
             spectra.append(band_power(otdr, self.model.card.acquisition.quantity))
-            if sagnac is not None and 0 < sagnac.std() < np.inf:
+            if sagnac is not None:
                 loops.append(sagnac)
+        if self._hybrid and not loops:
+            raise SagnacError(
+                f"{name_of(self.dataset)}: its Sagnac channel is constant or missing, and the model needs it; "
+                "scan with a model trained with --inputs otdr"
+            )
         return Usual(np.stack(spectra), min(loops, key=np.std, default=None))
 
     def look(self, usual: Usual, min_excess_db: float, step: Step) -> Look:
@@ -99,20 +110,25 @@ class Scanner:
         for start in range(0, len(chosen), WINDOWS_AT_ONCE):
             batch = chosen[start : start + WINDOWS_AT_ONCE]
             loops = None
-            if sagnac is not None:
+            if usual.quiet_loop is not None:
                 # The loop hears the whole fibre, so it would bring one event's alarm to every window.
                 near = np.abs(batch - central[excess.argmax()])[:, None] <= 1
-                loops = np.where(near, sagnac, sagnac if usual.quiet_loop is None else usual.quiet_loop)
+                loops = np.where(near, usual.quiet_loop if sagnac is None else sagnac, usual.quiet_loop)
             probabilities[batch] = self.model.probabilities(otdr[self.windows[batch]], loops)
-        return Look(probabilities, excess.astype(np.float32), dead)
+        return Look(probabilities, excess.astype(np.float32), dead, np.array(self._hybrid and sagnac is None))
 
     def _read(self, step: Step) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-        """One step at the model's rate, each dead channel replaced by the nearest live one, and which those are."""
+        """One step at the model's rate, each dead channel replaced by the nearest live one, and which those are.
+
+        The loop is None where it is dead or unused.
+        """
         samples = slice(step.sample, step.sample + self.length)
         otdr = self.dataset["otdr"].variable[step.segment, :, samples].values
-        hybrid = self.model.card.task.inputs == "hybrid"
-        sagnac = self.dataset["sagnac"].variable[step.segment, samples].values if hybrid else None
-        dead = find_faults(otdr[None], None, "otdr")[0][0]
+        sagnac = None
+        if self._hybrid:
+            loop = self.dataset["sagnac"].variable[step.segment, samples].values
+            sagnac = None if channel_faults(loop[None, None])[0].all() else fill_gaps(loop)
+        dead = channel_faults(otdr[None])[0][0]
         if dead.any() and not dead.all():
             otdr = otdr[distance_transform_edt(dead, return_distances=False, return_indices=True)[0]]
         return *self.model.at_own_rate(otdr, sagnac, self.rate_hz), dead

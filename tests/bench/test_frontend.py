@@ -81,3 +81,10 @@ def test_features_are_named_by_channel_and_written_as_csv(views, dataset, tmp_pa
     np.testing.assert_array_equal(read_csv(tmp_path / "f.csv").set_index("segment"), table)
     with pytest.raises(sagnac.SagnacError, match="did you mean stft"):
         sagnac.features(dataset, families=["stfft"])
+
+
+@pytest.mark.parametrize("call", [sagnac.preprocess, sagnac.features])
+@pytest.mark.parametrize("setting", [{"inputs": "otdr"}, {"sample_rate_hz": 500}])
+def test_settings_cannot_contradict_the_dataset(dataset, call, setting):
+    with pytest.raises(sagnac.SagnacError, match="is not a setting"):
+        call(dataset, settings=setting)

@@ -66,3 +66,9 @@ def test_a_mistake_gets_a_message_and_changes_nothing(tmp_path, cli, arguments, 
     before = snapshot(tmp_path)
     result = cli("plot", path, "-o", tmp_path / arguments[0], *arguments[1:])
     assert result.code == 1 and words in result.err and snapshot(tmp_path) == before
+
+
+def test_segments_may_come_as_an_array():
+    figure = plot(tones(recordings=1), segments=np.array([0, 5]))
+    titles = [axes.get_title(loc="left") for axes in figure.axes]
+    assert [title for title in titles if "segment" in title] == ["background, segment 0", "dig, segment 5"]

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -53,6 +55,16 @@ def test_a_dead_channel_does_not_hide_an_event(model):
     data = record((1, 2, 8, 10))
     data["otdr"].values[0, 12] = 0
     assert sagnac.scan(model, data)["class"].tolist() == ["dig"]
+
+
+def test_a_dead_loop_is_reported_and_matters_only_to_a_hybrid_model(model, caplog):
+    data, hybrid = record((1, 2, 8, 10)), sagnac.open_model(model).card.task.inputs == "hybrid"
+    data["sagnac"].values[0, 20 * 256 :] = 0
+    assert sagnac.scan(model, data, min_excess_db=0)["end_s"].tolist() == [8 * STEP_S]
+    assert ("dead in 10 of 30 steps" in caplog.text) == hybrid
+    data["sagnac"].values[:] = np.nan
+    with pytest.raises(sagnac.SagnacError, match="--inputs otdr") if hybrid else nullcontext():
+        assert sagnac.scan(model, data)["class"].tolist() == ["dig"]
 
 
 def test_a_record_smaller_than_the_window_is_refused_and_nothing_is_written(model, tmp_path):
