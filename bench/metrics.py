@@ -21,6 +21,12 @@ def tally(true: np.ndarray, predicted: np.ndarray, n_classes: int, weight: np.nd
     return np.stack([np.bincount(index, amount, n_classes) for index, amount in counted])
 
 
+def tally_table(predictions: pd.DataFrame, classes: Sequence[str]) -> Tally:
+    """The tally of the columns `label`, `predicted` and, if there is one, `weight`."""
+    true, predicted = (positions(predictions[name], classes) for name in ("label", "predicted"))
+    return tally(true, predicted, len(classes), predictions["weight"].to_numpy() if "weight" in predictions else None)
+
+
 def class_scores(counts: Tally) -> dict[str, np.ndarray]:
     """Precision, recall and F1 of each class; NaN where the class gives no denominator."""
     right, true, given = np.moveaxis(counts, -2, 0)

@@ -1,8 +1,8 @@
 """Intervals and paired differences, as functions of a table of predictions.
 
 The table has the columns `seed, group, label, predicted`, the column that is compared (`route`), and optionally
-`weight`. A draw resamples the groups, which are the units that were split, and the training seeds. Everything
-compared gets the same draw of groups, so differences are paired.
+`weight`, `dataset` and `segment`. A draw resamples the groups, which are the units that were split, and the training
+seeds. Everything compared gets the same draw of groups, so differences are paired.
 """
 
 import warnings
@@ -18,6 +18,8 @@ from sagnac.bench import metrics
 
 DRAWS = 2000
 LEVEL = 0.95
+ENDS = ("", "_low", "_high")
+"""What follows a score's name in the columns of its value and its interval."""
 _DRAWS_AT_ONCE = 100
 
 
@@ -72,7 +74,9 @@ def _estimate(rows: pd.DataFrame, n_groups: int, classes: Sequence[str], backgro
     n_seeds = tallies.shape[1]
     picked = np.random.default_rng(1).integers(n_seeds, size=(DRAWS, n_seeds))
     draws = {name: np.take_along_axis(drawn, picked, 1).mean(1) for name, drawn in score(_resample(tallies)).items()}
-    _, true, given = _tally_groups(rows.assign(weight=1 / n_seeds), n_groups, len(classes)).swapaxes(0, 1)
+    # A segment counts once in the support, however many seeds or folds have scored it.
+    repeats = rows.groupby(["dataset", "segment"])["seed"].transform("size") if "segment" in rows else n_seeds
+    _, true, given = _tally_groups(rows.assign(weight=1 / repeats), n_groups, len(classes)).swapaxes(0, 1)
     is_quiet = np.array([name == background for name in classes])
     counted = dict.fromkeys(draws, true.sum(1)) | {"nar": true[:, is_quiet].sum(1), "fnr": true[:, ~is_quiet].sum(1)}
     for kind, sizes in (("recall", true), ("precision", given), ("f1", (true + given) / 2)):
@@ -146,6 +150,12 @@ def differences(estimates: dict[str, Estimate], by: str = "route") -> pd.DataFra
     table = pd.DataFrame(rows, columns=[by, "versus", "metric", "difference", "low", "high", "p_value"])
     table["p_value"] = table.groupby("metric")["p_value"].transform(_holm)
     return table.assign(real=(table["p_value"] < 1 - LEVEL) & (table["low"] * table["high"] > 0))
+
+
+def both_ways(pairs: pd.DataFrame, by: str = "route") -> pd.DataFrame:
+    """A table of `differences` with each pair in both orders."""
+    turned = pairs.assign(difference=-pairs["difference"], low=-pairs["high"], high=-pairs["low"])
+    return pd.concat([pairs, turned.rename(columns={by: "versus", "versus": by})])
 
 
 def _p_value(gap: float, draws: np.ndarray, groups: int) -> float:

@@ -27,18 +27,13 @@ def class_table(predictions: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
     estimates, tables = statistics.estimate(predictions, classes, None), []
     for route, rows in predictions.groupby("route", sort=False):
         seeds = [seed for _, seed in rows.groupby("seed")]
-        scores = pd.concat(pd.DataFrame(metrics.class_scores(_tally(seed, classes))) for seed in seeds)
+        scores = pd.concat(pd.DataFrame(metrics.class_scores(metrics.tally_table(seed, classes))) for seed in seeds)
         low, high = zip(*(estimates[route].interval(f"recall_{name}") for name in classes), strict=True)
         tested = seeds[0].groupby("label")["group"].agg(["size", "nunique"]).reindex(classes, fill_value=0)
         sizes = {"segments": tested["size"].to_numpy(), "units": tested["nunique"].to_numpy()}
         table = scores.groupby(level=0).mean().assign(route=route, recall_low=low, recall_high=high, **sizes)
         tables.append(table.assign(**{"class": classes}))
     return pd.concat(tables, ignore_index=True)
-
-
-def _tally(rows: pd.DataFrame, classes: list[str]) -> np.ndarray:
-    true, predicted = (metrics.positions(rows[name], classes) for name in ("label", "predicted"))
-    return metrics.tally(true, predicted, len(classes))
 
 
 def _add_scores(page: Page, record: Record, predictions: pd.DataFrame) -> None:

@@ -51,6 +51,9 @@ def text(key: str, heading: str, group: str = "") -> Column:
     return Column(key, heading, cell, numeric=False, group=group)
 
 
+BRANCH_COLUMNS = (text("branch_a", "Branch A"), text("branch_b", "Branch B"))
+
+
 def number(
     key: str, heading: str, spec: str = ",.0f", group: str = "", *, scale: float = 1, missing: str = ABSENT
 ) -> Column:

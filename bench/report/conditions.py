@@ -79,7 +79,7 @@ def scores_by(predictions: pd.DataFrame, level: pd.Series, record: Record) -> pd
     """A row for each level and route, with how many segments and units of the split it rests on."""
     tables = []
     for name, rows in _outcomes(predictions, record["background_class"]).groupby(level, observed=True):
-        estimates = statistics.estimate(rows, _OUTCOMES, "background")
+        estimates = statistics.estimate(rows, _OUTCOMES, record["background_class"] and "background")
         sizes = {"segments": len(rows) // (len(estimates) * len(record["seeds"])), "units": rows["group"].nunique()}
         tables.append(statistics.summarise(estimates, names=_METRICS).assign(condition=name, **sizes))
     return pd.concat(tables, ignore_index=True)

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from sagnac.bench import statistics
 from sagnac.bench.report.columns import METRIC_NAMES, NEED_BACKGROUND, Cell, Column, Row, percent, percent_text, text
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
@@ -49,13 +50,9 @@ def add_gaps(page: Page, record: Record, results: pd.DataFrame, differences: pd.
     _add_pairs(page, record, differences)
 
 
-def both_ways(differences: pd.DataFrame, metric: str) -> pd.DataFrame:
+def route_gaps(differences: pd.DataFrame, metric: str) -> pd.DataFrame:
     """One metric's differences, indexed by (route, versus) in either order."""
-    rows = differences[differences["metric"] == metric]
-    turned = rows.assign(
-        route=rows["versus"], versus=rows["route"], difference=-rows["difference"], low=-rows["high"], high=-rows["low"]
-    )
-    return pd.concat([rows, turned]).set_index(["route", "versus"])
+    return statistics.both_ways(differences[differences["metric"] == metric]).set_index(["route", "versus"])
 
 
 def verdict(gap: Row) -> str:
@@ -67,7 +64,7 @@ def verdict(gap: Row) -> str:
 def leader_sentence(results: pd.DataFrame, differences: pd.DataFrame, metric: str) -> str:
     """Which route scores best, and over which others its lead is real."""
     ordered = results.sort_values(metric, ascending=metric in NEED_BACKGROUND, kind="stable")
-    best, gaps = ordered.iloc[0], both_ways(differences, metric)
+    best, gaps = ordered.iloc[0], route_gaps(differences, metric)
     leaders = ordered["route"][(ordered[metric] - best[metric]).abs() < _TIE].tolist()
     others = ordered["route"].tolist()[len(leaders) :]
     if not others:
@@ -95,7 +92,7 @@ def _all_of(names: list[str]) -> str:
 def ranking(results: pd.DataFrame, differences: pd.DataFrame) -> pd.DataFrame:
     """Routes by accuracy, each with its gap to the first and the routes that it really beats."""
     ordered = results.sort_values("accuracy", ascending=False, kind="stable", ignore_index=True)
-    names, gaps = ordered["route"].tolist(), both_ways(differences, "accuracy")
+    names, gaps = ordered["route"].tolist(), route_gaps(differences, "accuracy")
     behind = gaps.reindex([(name, names[0]) for name in names]).reset_index(drop=True)
     beats = [
         _beaten(names[place + 1 :], [gaps.loc[(name, other), "real"] for other in names[place + 1 :]])
@@ -116,7 +113,7 @@ def _beaten(below: list[str], real: list[bool]) -> str:
 
 def fusion_sentences(record: Record, differences: pd.DataFrame) -> list[str]:
     """The fusion network's accuracy against each network that has one branch."""
-    hybrid, gaps = record["inputs"] == "hybrid", both_ways(differences, "accuracy")
+    hybrid, gaps = record["inputs"] == "hybrid", route_gaps(differences, "accuracy")
     rivals = {
         "cnn-a": "the φ-OTDR alone" if hybrid else "branch A alone",
         "cnn-b": "the Sagnac channel alone" if hybrid else "branch B alone",

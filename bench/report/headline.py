@@ -5,7 +5,7 @@ import pandas as pd
 from sagnac.bench.metrics import METRICS
 from sagnac.bench.report import paper
 from sagnac.bench.report.columns import METRIC_NAMES, NEED_BACKGROUND, duration, metric_columns, number, percent, text
-from sagnac.bench.report.gaps import both_ways, fusion_sentences, verdict
+from sagnac.bench.report.gaps import fusion_sentences, route_gaps, verdict
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
 from sagnac.bench.report.routes import cao_routes
@@ -110,7 +110,7 @@ def _add_table_3(page: Page, record: Record, table: pd.DataFrame, differences: p
     )
     columns = [text("family", "Family"), text("route", "Route"), *metric_columns(OURS)]
     if len(table) > 1:
-        gaps = both_ways(differences, "accuracy")
+        gaps = route_gaps(differences, "accuracy")
         steps = gaps.reindex(list(zip(table["route"][1:], table["route"], strict=False)))
         steps = steps.set_axis(table.index[1:])
         table = table.assign(

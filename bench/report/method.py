@@ -34,11 +34,15 @@ def add_method(page: Page, record: Record, further: Mapping[str, str] | None = N
 def _intervals(record: Record) -> str:
     audit = record["audit"]
     seeds = " and of the training seeds" if len(record["seeds"]) > 1 else ""
+    drawn = how_intervals(f"the {counted(audit['test_groups'], audit['unit'])} tested{seeds}", audit["unit"])
+    return f"{drawn} Intervals do not cover the choice of training data."
+
+
+def how_intervals(resampled: str, unit: str) -> str:
     return (
-        f"Square brackets and bars are {statistics.LEVEL:.0%} intervals from {statistics.DRAWS:,} bootstrap draws of "
-        f"the {counted(audit['test_groups'], audit['unit'])} tested{seeds}, widened by Student's t. A score's interval "
-        "is never narrower than Wilson's for independent segments, and spans the whole range if the score rests on a "
-        f"single {audit['unit']}. Intervals do not cover the choice of training data."
+        f"Square brackets, bars and bands are {statistics.LEVEL:.0%} intervals from {statistics.DRAWS:,} bootstrap "
+        f"draws of {resampled}, widened by Student's t. A score's interval is never narrower than Wilson's for "
+        f"independent segments, and spans the whole range if the score rests on a single {unit}."
     )
 
 

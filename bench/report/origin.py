@@ -33,12 +33,13 @@ def add_data(page: Page, record: Record, datasets: Mapping[str, xr.Dataset]) -> 
     for found in record["datasets"]:
         settings = datasets[found["name"]].attrs.get("settings") if found["name"] in datasets else None
         assumed = f" {assumptions(settings)}" if found["simulated"] else ""
-        page.paragraph(_contents(found) + assumed, lead=f"{found['name']}:")
+        page.paragraph(contents(found) + assumed, lead=f"{found['name']}:")
     page.paragraph(_classes(record), lead="Classes:")
     page.paragraph(inputs(record), lead="Inputs:")
 
 
-def _contents(found: Mapping[str, Any]) -> str:
+def contents(found: Mapping[str, Any]) -> str:
+    """One of a record's datasets, to follow its name."""
     kind = "simulated" if found["simulated"] else "real"
     role = ", only tested on" if found["test_only"] else ""
     quantity = "an unknown quantity" if found["quantity"] == UNKNOWN else found["quantity"].replace("_", " ")

@@ -31,9 +31,6 @@ class Page:
     def section(self, heading: str) -> None:
         self._add("section", text=heading)
 
-    def subsection(self, heading: str) -> None:
-        self._add("subsection", text=heading)
-
     def paragraph(self, text: str, lead: str = "") -> None:
         """`lead` comes first, in bold."""
         self._add("paragraph", text=text, lead=lead)

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from sagnac.bench.metrics import METRICS
-from sagnac.bench.report.columns import METRIC_NAMES, Column, number, text
+from sagnac.bench.report.columns import BRANCH_COLUMNS, METRIC_NAMES, Column, number
 from sagnac.bench.report.page import Page
 
 TITLE = (
@@ -52,8 +52,7 @@ def paper_columns() -> list[Column]:
 
 def add_table_4(page: Page) -> None:
     """The paper's groupings with its figures alone."""
-    channels = [text("branch_a", "Branch A"), text("branch_b", "Branch B")]
-    columns = [number("paper_rank", "Rank"), *channels, *paper_columns()]
+    columns = [number("paper_rank", "Rank"), *BRANCH_COLUMNS, *paper_columns()]
     page.table("paper_table_4", table_4(), columns, "The paper's Table 4: five ways to halve its 12 channels.")
 
 

@@ -8,14 +8,14 @@ import pandas as pd
 from sagnac.bench import statistics
 from sagnac.bench.report.audit import add_audit
 from sagnac.bench.report.columns import Column, percent
-from sagnac.bench.report.method import add_method
-from sagnac.bench.report.origin import assumptions
+from sagnac.bench.report.method import add_method, how_intervals
+from sagnac.bench.report.origin import assumptions, contents
 from sagnac.bench.report.page import Page
 from sagnac.bench.report.words import Record, counted, listed
 from sagnac.bench.run import Run
 
 _GAP = percent("gap", "Gap", spec="+.1f")
-_ENDS = {"difference": "", "low": "_low", "high": "_high"}
+_GAP_COLUMNS = {"difference": "gap", "low": "gap_low", "high": "gap_high"}
 
 
 def open_page(run: Run, title: str, subtitle: str) -> Page:
@@ -39,7 +39,8 @@ def close_page(page: Page, run: Run, further: Mapping[str, str]) -> None:
     """Add the data, the audits and the method, with `further` facts of it, and write the page."""
     record = run.record
     page.section("Data")
-    page.facts({found["name"]: _dataset(found) for found in record["datasets"]})
+    for found in record["datasets"]:
+        page.paragraph(f"{contents(found)} It holds {listed(found['classes'])}.", lead=f"{found['name']}:")
     if (scenario := record["recipe"]["scenario"]) is not None:
         page.paragraph(
             f"{assumptions(scenario)} Scores on simulated data follow from such assumptions, and are no measurement "
@@ -52,12 +53,6 @@ def close_page(page: Page, run: Run, further: Mapping[str, str]) -> None:
     page.write()
 
 
-def _dataset(found: Record) -> str:
-    kind = "Simulated" if found["simulated"] else "Real"
-    shape = f"{counted(found['n_channels'], 'channel')} by {found['n_samples']:,} samples"
-    return f"{kind}. {counted(found['n_segments'], 'segment')} of {shape}; {listed(found['classes'])}."
-
-
 def _shared_facts(run: Run) -> dict[str, str]:
     cells, once = run.table("cells"), run.results.query("seeds == 1")["route"].unique()
     luck = (
@@ -65,11 +60,7 @@ def _shared_facts(run: Run) -> dict[str, str]:
     )
     clean = int((cells["shared_recordings"] == 0).sum())
     return {
-        "Intervals": (
-            f"Square brackets, bars and bands are {statistics.LEVEL:.0%} intervals from {statistics.DRAWS:,} bootstrap "
-            "draws of the seeds and of the recordings or days tested, widened by Student's t. A score's interval is "
-            "never narrower than Wilson's for independent segments."
-        ),
+        "Intervals": how_intervals("the seeds and of the recordings or days tested", "recording or day"),
         "Seeds": f"Each seed draws its own training and validation rows, and a row's scores are their mean.{luck}",
         "Gaps": (
             "A gap is a paired difference on the same draws of the test data. differences.csv has every pair, and "
@@ -87,12 +78,11 @@ def select(table: pd.DataFrame, **levels: Any) -> pd.DataFrame:
 
 def with_gap(run: Run, rows: pd.DataFrame, versus: str, metric: str) -> pd.DataFrame:
     """Rows of the results with `gap`: how far `metric` is above that of the level `versus` of the last factor."""
-    factors, pairs = run.record["factors"], select(run.differences, metric=metric)
-    ahead, behind = select(pairs, versus=versus), select(pairs, **{factors[-1]: versus})
-    turned = behind.assign(difference=-behind["difference"], low=-behind["high"], high=-behind["low"])
-    gaps = pd.concat([ahead, turned.assign(**{factors[-1]: behind["versus"]})])[[*factors, *_ENDS]]
+    factors = run.record["factors"]
+    pairs = statistics.both_ways(select(run.differences, metric=metric), factors[-1])
+    gaps = select(pairs, versus=versus)[[*factors, *_GAP_COLUMNS]]
     gaps = gaps.astype(rows[factors].dtypes) if gaps.empty else gaps
-    return rows.merge(gaps.rename(columns={end: f"gap{suffix}" for end, suffix in _ENDS.items()}), "left", factors)
+    return rows.merge(gaps.rename(columns=_GAP_COLUMNS), "left", factors)
 
 
 def gap_text(row: Record) -> str:
@@ -107,6 +97,6 @@ def side_by_side(
     lines: dict[tuple[Any, ...], dict[str, Any]] = {}
     for row in rows.to_dict("records"):
         line = lines.setdefault(tuple(row[name] for name in index), {name: row[name] for name in index})
-        line |= {f"{metric}_{row[across]}{end}": row[f"{metric}{end}"] for end in _ENDS.values()}
+        line |= {f"{metric}_{row[across]}{end}": row[f"{metric}{end}"] for end in statistics.ENDS}
     columns = [percent(f"{metric}_{level}", str(level), group, spec=spec) for level in rows[across].unique()]
     return pd.DataFrame(lines.values()), columns

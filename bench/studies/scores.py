@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from sagnac.bench import metrics, statistics
-from sagnac.bench.statistics import Estimate
+from sagnac.bench.statistics import ENDS, Estimate
 
 AT_NAR = {"fnr": "fnr_at_nar", "nar": "realised_nar"}
 """The scores of the decisions at the threshold that validation data fixed."""
@@ -66,7 +66,7 @@ def score(
 
 def summary(estimates: dict[int, Estimate], columns: dict[str, str]) -> pd.DataFrame:
     """By row, each metric in `columns` with its interval, under the name that it maps to."""
-    renamed = {f"{metric}{end}": f"{name}{end}" for metric, name in columns.items() for end in ("", "_low", "_high")}
+    renamed = {f"{metric}{end}": f"{name}{end}" for metric, name in columns.items() for end in ENDS}
     table = statistics.summarise(_as_named(estimates), "row", list(columns)).reindex(columns=list(renamed))
     return table.set_axis(list(estimates)).rename(columns=renamed)
 

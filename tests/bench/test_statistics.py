@@ -70,3 +70,9 @@ def test_a_nar_that_rests_on_one_recording_says_nothing():
     found = estimate(rows[(rows["label"] == "dig") | (rows["group"] == 0)])["a"]
     assert found.interval("nar") == (0, 1)
     assert 0.05 < found.interval("fnr")[0] < found.interval("fnr")[1] < 0.4
+
+
+def test_scoring_a_segment_again_does_not_narrow_the_interval():
+    rows = table(np.ones((10, 3), bool)).assign(dataset="d", segment=range(30))
+    wilson = stats.binomtest(30, 30).proportion_ci(method="wilson")
+    assert estimate(rows, rows)["a"].interval("accuracy") == pytest.approx(wilson)

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from sagnac.bench import metrics
+from sagnac.bench.statistics import ENDS
 from sagnac.bench.studies.scores import Scores, summary
 from sagnac.data.schema import Header
-
-ENDS = ("", "_low", "_high")
 
 
 def decisions_h_km(header: Header, channel_spacing_m: float | None) -> float:
@@ -38,8 +37,7 @@ def with_precision(
         precision=1 - false["share"], precision_low=1 - false["share_high"], precision_high=1 - false["share_low"]
     ).join(summary(scores.estimates, {f"precision_{name}": f"precision_{name}" for name in classes}))
     for row, own in predictions.groupby(rows):
-        true, predicted = (metrics.positions(own[name], classes) for name in ("label", "predicted"))
-        counts = metrics.tally(true, predicted, len(classes), own["weight"].to_numpy())
+        counts = metrics.tally_table(own, classes)
         nar_rise = np.nan_to_num(results.at[row, "nar_high"] - results.at[row, "nar"])
         for name, fall in _falls(counts, classes, classes.index(background), nar_rise).items():
             low = np.clip(results.at[row, name] - fall, 0, None)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_curve
 
 from sagnac.bench.report.alarms import alarm_curves
+from sagnac.bench.report.conditions import scores_by
 from sagnac.bench.report.gaps import fusion_sentences, leader_sentence, ranking
 from sagnac.bench.report.headline import add_families
 from sagnac.bench.report.origin import origin
@@ -108,3 +109,11 @@ def test_origin_tells_simulated_from_real_on_each_side(trained, tested, words):
 def test_every_built_in_route_has_its_own_description():
     descriptions = {describe_route(name) for name in (*BUILT_IN, "mine")}
     assert len(descriptions) == len(BUILT_IN) + 1
+
+
+def test_conditions_have_no_nar_or_fnr_without_a_background_class():
+    names = {"label": list("abab"), "predicted": list("abaa")}
+    predictions = pd.DataFrame({"route": "r", "seed": 0, "group": range(4), **names})
+    table = scores_by(predictions, pd.Series(list("xxyy")), {"background_class": None, "seeds": [0]})
+    assert table["accuracy"].tolist() == [1, 0.5]
+    assert table[["nar", "fnr"]].isna().all(axis=None)
