@@ -3,14 +3,13 @@
 import logging
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from sagnac.bench.audit import audit_split
 from sagnac.bench.corpus import Corpus, open_corpus
+from sagnac.bench.record import describe_entry, describe_run, recipe_of, write_settings
 from sagnac.bench.results import write_tables
 from sagnac.bench.routes.interface import Inputs, Task, UnsuitableError
 from sagnac.bench.routes.registry import BUILT_IN, Entry, RouteChoice, choose_routes
@@ -18,10 +17,9 @@ from sagnac.bench.run import Run, building_run, open_run, write_record, written_
 from sagnac.bench.settings import BenchSettings, load_settings
 from sagnac.bench.splits import Split, SplitKind, make_split
 from sagnac.bench.trial import run_trial
-from sagnac.data.schema import DatasetLike, describe, is_simulated
+from sagnac.data.schema import DatasetLike
 from sagnac.errors import SagnacError
 from sagnac.jobs import Draft, output_path, run_units
-from sagnac.settings import to_toml
 
 log = logging.getLogger("sagnac")
 
@@ -65,18 +63,18 @@ def benchmark(
     parts = make_split(corpus.table, chosen.split, chosen.split_seed, chosen.folds, corpus.background_class)
     views, skipped = suitable_routes(entries, corpus.task(chosen, parts.folds[0].train), strict=routes is not None)
     recipe = recipe_of(corpus, chosen)
-    kept = {} if earlier is None else _joinable(earlier, recipe, list(views))
+    asked = {name: describe_entry(name, entries[name]) for name in views}
+    kept = {} if earlier is None else _joinable(earlier, recipe, asked)
     with building_run(path, recipe, overwrite or earlier is not None) as draft:
         record = describe_run(corpus, parts, chosen) | {"kind": "bench", "recipe": recipe, "skipped": skipped}
         if earlier is not None:
+            record["skipped"] = earlier.record["skipped"] | skipped
             _carry_over(earlier, draft)
         corpus.prepare(view for name, taken in views.items() if name not in kept for view in taken)
-        named = kept | {name: {"family": entries[name].family, "seeded": entries[name].seeded} for name in views}
+        named = kept | {name: route for name, route in asked.items() if name not in kept}
         trials = train_routes(corpus, parts, chosen, entries, named, draft)
         write_tables(draft.path, corpus, parts, chosen.seeds, named, trials)
-        repeatable = tuple(name for name in named if name in BUILT_IN or ":" in name)
-        repeated = chosen.model_copy(update={"routes": repeatable or None, "inputs": corpus.front_end.inputs})
-        (draft.path / "settings.toml").write_text(to_toml(repeated), encoding="utf-8")
+        write_settings(draft.path, chosen.model_copy(update={"inputs": corpus.front_end.inputs}), named)
         write_record(draft.path, record | {"routes": named})
         if report:
             from sagnac.bench.report import write_report  # Matplotlib is slow to load
@@ -101,39 +99,6 @@ def suitable_routes(
     return views, skipped
 
 
-def recipe_of(corpus: Corpus, settings: BenchSettings) -> dict[str, Any]:
-    """What must stay the same for finished trials to be kept."""
-    unchanging = settings.model_dump(mode="json", exclude={"routes", "test_on"})
-    return {"data": corpus.identity, "settings": unchanging | {"inputs": corpus.front_end.inputs}}
-
-
-def describe_run(corpus: Corpus, split: Split, settings: BenchSettings) -> dict[str, Any]:
-    """The part of `run.json` that is known before training. The audit's findings are told at once."""
-    audit = audit_split(corpus.table, split)
-    audit["notes"] = [*corpus.notes, *audit["notes"]]
-    for finding in (*audit["notes"], *audit["warnings"]):
-        log.warning("%s", finding)
-    task = corpus.task(settings, split.folds[0].train)
-    datasets = [
-        {"name": name, "fingerprint": corpus.fingerprints[name], "simulated": is_simulated(dataset)}
-        | {"test_only": bool(corpus.table["test_only"][corpus.table["dataset"] == name].any())}
-        | {key: value for key, value in asdict(describe(dataset)).items() if key != "attrs"}
-        for name, dataset in corpus.datasets.items()
-    ]
-    return {
-        "datasets": datasets,
-        "classes": corpus.classes,
-        "background_class": corpus.background_class,
-        "inputs": task.inputs,
-        "branch_a": task.branch_a,
-        "branch_b": task.branch_b,
-        "split": settings.split,
-        "split_seed": settings.split_seed,
-        "seeds": list(range(settings.seeds)),
-        "audit": audit,
-    }
-
-
 def train_routes(
     corpus: Corpus,
     split: Split,
@@ -149,10 +114,11 @@ def train_routes(
         for seed in range(settings.seeds if route["seeded"] else 1)
         for fold in range(len(split.folds))
     ]
-    files = {f"{quote(unit.route, safe='')}-{unit.seed}-{unit.fold}": unit for unit in units}
+    files = {_file_name(unit, named[unit.route]): unit for unit in units}
     work = partial(_trial, corpus, split, settings, entries, draft.path / "models")
     found = run_units(work, files, "Training", draft.done)
-    (draft.path / "trials").mkdir(exist_ok=True)
+    shutil.rmtree(draft.path / "trials", ignore_errors=True)
+    (draft.path / "trials").mkdir()
     for name in files:
         shutil.copy(draft.done / f"{name}.json", draft.path / "trials")
     for model in draft.path.glob("models/*"):
@@ -161,12 +127,17 @@ def train_routes(
     return dict(zip(units, found, strict=True))
 
 
+def _file_name(unit: Unit, route: Mapping[str, Any]) -> str:
+    revision = f"-{route['revision']}" if "revision" in route else ""
+    return f"{quote(unit.route, safe='')}{revision}-{unit.seed}-{unit.fold}"
+
+
 def _trial(
     corpus: Corpus, split: Split, settings: BenchSettings, entries: Mapping[str, Entry], models: Path, unit: Unit
 ) -> dict[str, Any]:
     fold = split.folds[unit.fold]
     trial = run_trial(corpus, unit.route, entries[unit.route].build, corpus.task(settings, fold.train, unit.seed), fold)
-    result = asdict(trial.fit) | {"train_s": trial.train_s, "probabilities": trial.probabilities(fold.test)}
+    result = trial.training | {"probabilities": trial.probabilities(fold.test)}
     if unit.seed == unit.fold == 0:
         result |= trial.latencies_ms()
         if unit.route in BUILT_IN:
@@ -174,10 +145,11 @@ def _trial(
     return result
 
 
-def _joinable(earlier: Run, recipe: Mapping[str, Any], routes: list[str]) -> dict[str, Any]:
+def _joinable(earlier: Run, recipe: Mapping[str, Any], routes: Mapping[str, Any]) -> dict[str, Any]:
     """The routes of a finished run that `routes` may join."""
     record, remedy = earlier.record, "choose another output or add --overwrite"
-    if record["kind"] != "bench" or record["recipe"]["data"] != recipe["data"]:
+    same_data = record["recipe"]["data"] == recipe["data"] and record["classes"] == list(recipe["classes"])
+    if record["kind"] != "bench" or not same_data:
         raise SagnacError(f"{earlier.path}: it already exists, from other data; {remedy}")
     if changed := [key for key, value in recipe["settings"].items() if record["recipe"]["settings"].get(key) != value]:
         raise SagnacError(
@@ -186,6 +158,9 @@ def _joinable(earlier: Run, recipe: Mapping[str, Any], routes: list[str]) -> dic
         )
     if all(name in record["routes"] for name in routes):
         raise SagnacError(f"{earlier.path}: it already exists and holds these routes; {remedy}")
+    for name, route in record["routes"].items():
+        if "revision" in route and routes.get(name, route).get("revision") != route["revision"]:
+            log.warning("%s may have changed, but its earlier scores are kept; name it anew to score it again.", name)
     return record["routes"]
 
 

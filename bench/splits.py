@@ -85,7 +85,12 @@ def _check(table: pd.DataFrame, kind: SplitKind, folds: int | None) -> None:
         real = table[_scorable(table, np.ones(len(table), bool))]
         if not (real["split"] == "test").any() or (real["split"] == "test").all():
             raise SagnacError("--split given: the data states no train and test split; use --split recording")
-    if kind == "day" and (unknown := (table["day"] == "").sum()):
+    if kind == "day":
+        check_days(table)
+
+
+def check_days(table: pd.DataFrame) -> None:
+    if unknown := (table["day"] == "").sum():
         raise SagnacError(f"--split day: {unknown} segments have no day; state it on import, or use --split recording")
 
 

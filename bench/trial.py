@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,11 @@ class Trial:
     model: Model
     fit: Fit
     train_s: float
+
+    @property
+    def training(self) -> dict[str, Any]:
+        """How it trained, as a run's tables take it."""
+        return asdict(self.fit) | {"train_s": self.train_s}
 
     def probabilities(self, rows: np.ndarray, corpus: Corpus | None = None) -> np.ndarray:
         """(row, class of the corpus) for rows of the training corpus, or of another with the same front end."""

@@ -7,15 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from sagnac.bench.benchmark import describe_run, recipe_of
 from sagnac.bench.corpus import open_corpus
 from sagnac.bench.grouping.halvings import count_groupings, draw_groupings, named_groupings
+from sagnac.bench.grouping.report import write_report
 from sagnac.bench.grouping.scores import BRANCHES, best_first
 from sagnac.bench.grouping.settings import ROUTE, GroupingSettings, Method, StageSettings
 from sagnac.bench.grouping.spread import by_seed, rank_agreement, spread, verdict
 from sagnac.bench.grouping.stages import VIEWS, Stages
 from sagnac.bench.metrics import METRICS
-from sagnac.bench.report.grouping import write_grouping_report
+from sagnac.bench.record import describe_entry, describe_run, recipe_of, write_settings
 from sagnac.bench.results import write_tables
 from sagnac.bench.routes.registry import BUILT_IN
 from sagnac.bench.run import Run, building_run, open_run, write_record
@@ -24,12 +24,12 @@ from sagnac.bench.splits import Split, SplitKind, make_split
 from sagnac.data.schema import DatasetLike
 from sagnac.errors import SagnacError
 from sagnac.jobs import output_path, refuse_existing
-from sagnac.settings import merge, to_toml
+from sagnac.settings import merge
 from sagnac.tables import write_csv
 
 log = logging.getLogger("sagnac")
 
-_ROUTES = {ROUTE: {"family": BUILT_IN[ROUTE].family, "seeded": True}}
+_ROUTES = {ROUTE: describe_entry(ROUTE, BUILT_IN[ROUTE])}
 
 
 def search_groupings(
@@ -67,10 +67,10 @@ def search_groupings(
         record = describe_run(corpus, parts, chosen) | {"kind": "grouping", "recipe": recipe, "routes": _ROUTES}
         corpus.prepare(VIEWS)
         found = _search(Stages(corpus, parts.folds[0], chosen, groupings, draft.done), parts, draft.path)
-        (draft.path / "settings.toml").write_text(to_toml(chosen), encoding="utf-8")
+        write_settings(draft.path, chosen, _ROUTES)
         write_record(draft.path, record | found | {"text_columns": ["name"]})
         if report:
-            write_grouping_report(Run(draft.path), corpus.datasets)
+            write_report(Run(draft.path), corpus.datasets)
     return open_run(path)
 
 

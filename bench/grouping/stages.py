@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -84,7 +84,7 @@ class Stages:
         trial = run_trial(self.corpus, ROUTE, BUILT_IN[ROUTE].build, task, self.fold)
         trial.model.save(self._model_folder(unit))
         scores = score_route(trial.model.route, task, self._examples(task)[1])
-        return {"scores": scores, "fit": asdict(trial.fit) | {"train_s": trial.train_s}}
+        return {"scores": scores, "fit": trial.training}
 
     def _test(self, unit: Unit) -> dict[str, Any]:
         trial = Trial(self.corpus, open_model(self._model_folder(unit)), Fit(), train_s=0)

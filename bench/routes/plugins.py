@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -32,14 +33,20 @@ class Reference:
         reference.load()
         return reference
 
-    def load(self) -> Any:
-        module, _, name = self.text.rpartition(":")
-        file = self.folder / module
-        folder, module = (file.parent, file.stem) if file.suffix == ".py" else (self.folder, module)
+    def module(self) -> ModuleType:
+        name = self.text.rpartition(":")[0]
+        file = self.folder / name
+        folder, name = (file.parent, file.stem) if file.suffix == ".py" else (self.folder, name)
         if str(folder) not in sys.path:
             sys.path.append(str(folder))
+        module = import_module(name)
+        if file.suffix == ".py" and not file.samefile(getattr(module, "__file__", None) or folder):
+            raise ImportError(f"another module is called {name} too, so the file needs another name")
+        return module
+
+    def load(self) -> Any:
         try:
-            return getattr(import_module(module), name)
+            return getattr(self.module(), self.text.rpartition(":")[2])
         except Exception as error:
             raise SagnacError(
                 f"{self.text}: {type(error).__name__}: {error}; give a module here or installed, and a name in it"

@@ -30,6 +30,11 @@ class Study(ABC):
         self.settings, self.dataset = settings, dataset
         self.routes: dict[str, Entry] = choose_routes(self.default_routes if routes is None else routes)
 
+    @property
+    def every_route(self) -> dict[str, Entry]:
+        """With any that run in only some stages."""
+        return self.routes
+
     @abstractmethod
     def stages(self) -> dict[str, Plan]:
         """The plan of each stage, under a name for the user."""

@@ -7,7 +7,8 @@ from typing import Any
 import xarray as xr
 import xxhash
 
-from sagnac.bench.routes.registry import BUILT_IN, RouteChoice
+from sagnac.bench.record import describe_entry, write_settings
+from sagnac.bench.routes.registry import RouteChoice
 from sagnac.bench.run import Run, building_run, open_run, write_record
 from sagnac.bench.settings import load_settings
 from sagnac.bench.studies.fading.study import Fading
@@ -21,7 +22,7 @@ from sagnac.errors import SagnacError, suggest
 from sagnac.jobs import output_path, refuse_existing
 from sagnac.scenarios.loading import preset_names
 from sagnac.scenarios.plan import make_plan
-from sagnac.settings import merge, to_toml
+from sagnac.settings import merge
 from sagnac.tables import write_csv
 
 STUDIES: dict[str, type[Study]] = {"fading": Fading, "long-tail": LongTail, "transfer": Transfer}
@@ -61,9 +62,7 @@ def study(
         tables = findings.tables | planned.tables(findings, record["classes"], record["background_class"])
         for name, table in tables.items():
             write_csv(table, draft.path / f"{name}.csv")
-        repeatable = tuple(name for name in planned.routes if routes is not None and (name in BUILT_IN or ":" in name))
-        repeated = planned.settings.model_copy(update={"routes": repeatable or None})
-        (draft.path / "settings.toml").write_text(to_toml(repeated), encoding="utf-8")
+        write_settings(draft.path, planned.settings, () if routes is None else planned.routes)
         write_record(draft.path, record)
         write_record(draft.path, record | {"headlines": planned.headlines(Run(draft.path))})
         planned.write_report(Run(draft.path))
@@ -84,6 +83,7 @@ def _recipe(kind: str, planned: Study) -> dict[str, Any]:
     return {
         "study": kind,
         "routes": list(planned.routes),
+        "revisions": [describe_entry(*route).get("revision") for route in planned.every_route.items()],
         "settings": planned.settings.model_dump(mode="json"),
         "data": None if planned.dataset is None else _identity(planned.dataset),
         "scenario": None if scenario is None else scenario.model_dump(mode="json"),
@@ -106,5 +106,5 @@ def _record(findings: Findings) -> dict[str, Any]:
         "audits": {name: part["audit"] for name, part in findings.descriptions.items()},
         "fingerprints": findings.fingerprints,
         "notes": findings.notes,
-        "text_columns": ["predicted_at_nar", "loop_case"],
+        "text_columns": ["predicted_at_nar", "loop_case", "tested_on"],
     }

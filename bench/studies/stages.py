@@ -13,8 +13,8 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from sagnac.bench.benchmark import describe_run
 from sagnac.bench.corpus import Corpus
+from sagnac.bench.record import describe_run
 from sagnac.bench.routes.interface import Imbalance, Task, UnsuitableError
 from sagnac.bench.routes.registry import Entry
 from sagnac.bench.splits import Split

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from sklearn.dummy import DummyClassifier
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.naive_bayes import GaussianNB
 
 import sagnac
+from sagnac.bench import benchmark
 from sagnac.bench.routes.registry import PAPER_ROUTES
 from sagnac.bench.routes.svm import SvmRoute
 from tests.synthetic import QUICK, save, tones
@@ -73,6 +75,40 @@ def test_a_new_route_joins_a_finished_run_without_retraining_the_others(tmp_path
     assert list(run.models) == ["stft-svm"]
 
 
+def test_a_run_is_not_joined_when_its_classes_come_in_another_order(tmp_path):
+    bench(tones(), tmp_path / "run")
+    with pytest.raises(sagnac.SagnacError, match="other data"):
+        bench(tones().assign_attrs(classes=["knock", "dig", "background"]), tmp_path / "run", [GaussianNB()])
+
+
+def always(label):
+    return DummyClassifier(strategy="constant", constant=label)
+
+
+def test_a_resumed_run_keeps_a_users_route_only_if_it_is_unchanged(tmp_path, monkeypatch):
+    class Killed(GaussianNB):
+        def fit(self, x, y):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        bench(tones(), tmp_path / "run", {"same": always(0), "edited": always(1), "last": Killed()})
+    trained, run_trial = [], benchmark.run_trial
+    monkeypatch.setattr(benchmark, "run_trial", lambda *given: trained.append(given[1]) or run_trial(*given))
+    run = bench(tones(), tmp_path / "run", {"same": always(0), "edited": always(2)})
+    assert trained == ["edited"]
+    assert run.predictions.groupby("route")["predicted"].agg(set).to_dict() == {
+        "same": {"background"},
+        "edited": {"knock"},
+    }
+
+
+def test_a_finished_route_that_has_changed_keeps_its_scores_and_that_is_said(tmp_path, caplog):
+    bench(tones(), tmp_path / "run", {"same": always(0), "edited": always(1)})
+    run = bench(tones(), tmp_path / "run", {"same": always(0), "edited": always(2), "new": always(2)})
+    assert set(run.predictions.query("route == 'edited'")["predicted"]) == {"dig"}
+    assert {line.split()[0] for line in caplog.messages if "may have changed" in line} == {"edited"}
+
+
 def test_settings_toml_repeats_the_run():
     data = tones(strength=0.3)
     first = bench(data, routes="mpe-zcr-svm", split="day", split_seed=3, branch_a=[0, 3])
@@ -127,6 +163,34 @@ def test_unlabelled_and_dead_segments_are_left_out_and_counted():
         "1 segments have mis",
     ]
     assert run.results["accuracy"][0] == 1
+
+
+def test_a_fill_value_is_a_missing_sample():
+    data = tones()
+    data["otdr"].values[0, :, 100:] = 9.97e36
+    data["otdr"].values[1, 2, 100:] = -9.97e36
+    data["otdr"].values[2, 2, 100] = 9.97e36
+    assert bench(data).audit["notes"] == [
+        "1 segments have no live channel and are left out.",
+        "1 segments have a dead channel (constant, or over 1% missing).",
+        "2 segments have missing samples, which are filled in.",
+    ]
+
+
+@pytest.mark.parametrize(("inputs", "dropouts"), [("otdr", np.s_[::4]), ("hybrid", np.s_[::4]), ("sagnac", np.s_[:])])
+def test_dropouts_do_not_make_recordings_copies_of_each_other(inputs, dropouts):
+    data = tones(loop=True)
+    data["otdr"].values[dropouts] = 0
+    audit = bench(data, inputs=inputs).audit
+    assert (audit["unit"], audit["test_groups"]) == ("recording", 6)
+    assert audit["identical_segments"] == audit["repeated_segments"] == 0
+
+
+def test_a_dataset_with_no_live_segment_is_named():
+    data = tones()
+    data["otdr"].values[:] = np.nan
+    with pytest.raises(sagnac.SagnacError, match="every labelled segment is constant or missing"):
+        bench(data)
 
 
 @pytest.mark.parametrize(

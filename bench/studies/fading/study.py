@@ -30,6 +30,7 @@ DEEPEST_ROUTES = ("robust-net",)
 """It gives the loop a branch of its own and joins the two sensors in time, so alignment can matter to it."""
 
 _INPUTS = {"sagnac": "sagnac", "hybrid": "hybrid", "hybrid-unaligned": "hybrid"}
+_NO_BRIDGE = "it needs stored phase, and gauges as long as their spacing"
 _LOOP_CASE_ARMS = ("otdr", "sagnac", "hybrid", "bridged")
 
 
@@ -47,24 +48,30 @@ class Fading(Study):
             settings = settings.model_copy(update={"simulation_seed": dataset.attrs.get("seed", 0)})
         super().__init__(settings, None, routes)
         self.arms = [arm for arm in settings.arms if arm != "bridged" or can_bridge(self.scenario)]
+        if not self.arms:
+            raise SagnacError(f"arms holds only bridged, and {_NO_BRIDGE}; add another arm")
         further = settings.deepest_routes
         further = DEEPEST_ROUTES if further is None and routes is None else further
-        self.deepest_routes = (choose_routes(further) if further else {}) | self.routes
+        self.deepest_routes = choose_routes(further) if further else {}
         self.depths = [at_depth(self.scenario, depth_db) for depth_db in settings.depths_db]
         self.loop_cases = loop_cases(self.scenario, settings)
+
+    @property
+    def every_route(self) -> dict[str, Entry]:
+        return self.routes | {name: entry for name, entry in self.deepest_routes.items() if name not in self.routes}
 
     def stages(self) -> dict[str, Plan]:
         plans: dict[str, Plan] = {"SNR of each sensor": self._probe}
         if self.settings.severities:
             plans["severities"] = partial(self._classify, severity_sweep(self.settings), self.routes)
         for depth in self.depths:
-            routes = self.routes | self.deepest_routes if depth is self.depths[-1] else self.routes
+            routes = self.every_route if depth is self.depths[-1] else self.routes
             plans[f"a fade of {depth.depth_db:g} dB"] = partial(self._classify, [depth], routes)
         return plans | {case.loop_case: partial(self._classify, [case], self.routes) for case in self.loop_cases}
 
     def _probe(self, stage: Stage) -> None:
         if "bridged" in set(self.settings.arms) - set(self.arms):
-            stage.note("The bridged arm is left out: it needs stored phase, and gauges as long as their spacing.")
+            stage.note(f"The bridged arm is left out: {_NO_BRIDGE}.")
         scenario, tones_hz = probe_scenario(self.scenario, self.settings.probe_segments)
         if not tones_hz:
             stage.note("No SNR is measured: the segments are too short to resolve a probe tone.")

@@ -28,7 +28,7 @@ def _factors(experiment: str, tested_on: str, training: str, recordings: float =
 def add_days(stage: Stage, routes: Routes, corpus: Corpus, settings: TransferSettings) -> None:
     """Test every segment twice: with its day left out of training, and with only its recording left out."""
     table, (name,) = corpus.table, corpus.datasets
-    folds = min(settings.folds or 2, len(set(groups.days(table)[table["usable"]])))
+    folds = max(2, min(settings.folds or 2, len(set(groups.days(table)[table["usable"]]))))
     by_day, by_recording = (
         make_split(table, kind, settings.split_seed, folds, corpus.background_class) for kind in ("day", "recording")
     )
@@ -96,9 +96,9 @@ def add_background(stage: Stage, routes: Routes, corpus: Corpus, settings: Trans
 
 
 def has_days(table: pd.DataFrame) -> bool:
-    """Whether every labelled segment has a day, and some can be left out."""
-    days = table["day"][table["label"] != ""]
-    return bool((days != "").all() and days.nunique() > 1)
+    """Whether every labelled segment has a day, and some can be left out without cutting a recording."""
+    labelled = (table["label"] != "").to_numpy()
+    return bool((table["day"][labelled] != "").all() and len(set(groups.days(table)[labelled])) > 1)
 
 
 def _in_second(corpus: Corpus) -> np.ndarray:

@@ -9,6 +9,7 @@ import xarray as xr
 from sagnac.bench.corpus import open_corpus
 from sagnac.bench.routes.registry import RouteChoice
 from sagnac.bench.run import Run
+from sagnac.bench.splits import check_days
 from sagnac.bench.studies.interface import Study
 from sagnac.bench.studies.scores import score
 from sagnac.bench.studies.simulation import resized, vary
@@ -32,6 +33,8 @@ class Transfer(Study):
         super().__init__(settings, dataset, routes)
         header = None if dataset is None else describe(dataset)
         self.has_events = header is not None and len(header.classes) > 1
+        if dataset is not None and self.has_events and settings.split == "day":
+            check_days(segment_table(dataset).query("label != ''"))
         self.scenario, self.unmatched = None, ""
         try:
             self.scenario = resized(source_scenario(settings, header), settings.segments, settings.recording_segments)
@@ -53,11 +56,11 @@ class Transfer(Study):
     def _plan(self, stage: Stage) -> None:
         settings, routes, target = self.settings, self.routes, self.dataset
         if target is None or not self.has_events:
-            target = stage.simulate("other-site", self.other_site, self.seeds[1])
+            target = stage.simulate(self._own_name("other-site"), self.other_site, self.seeds[1])
         if self.scenario is None:
             stage.note(self.unmatched)
         else:
-            source = stage.simulate("simulation", self.scenario, self.seeds[0])
+            source = stage.simulate(self._own_name("simulation"), self.scenario, self.seeds[0])
             if missing := [name for name in describe(target).classes if name not in self.scenario.classes]:
                 stage.note(f"The simulation lacks {', '.join(missing)}, which only the target's recordings can teach.")
             experiments.add_curve(stage, routes, open_corpus([source, target], settings), settings)
@@ -66,7 +69,13 @@ class Transfer(Study):
         if experiments.has_days(segment_table(target)):
             experiments.add_days(stage, routes, open_corpus(target, settings), settings)
         else:
-            stage.note(f"No days are left out: {name_of(target)} needs two or more, and one for every segment.")
+            stage.note(
+                f"No days are left out: {name_of(target)} needs one for every segment, and two that no recording joins."
+            )
+
+    def _own_name(self, name: str) -> str:
+        """Tables tell datasets apart by name, so a simulation must not take that of the given one."""
+        return f"{name}-2" if self.dataset is not None and name_of(self.dataset) == f"{name}.zarr" else name
 
     def tables(self, findings: Findings, classes: Sequence[str], background: str | None) -> dict[str, pd.DataFrame]:
         predictions = findings.tables["predictions"]

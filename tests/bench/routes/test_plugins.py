@@ -52,3 +52,11 @@ def test_a_route_that_gives_no_probabilities_is_named():
 
     with pytest.raises(sagnac.SagnacError, match="Broken: predict_proba must give 3 finite probabilities"):
         sagnac.benchmark(tones(), routes=[Broken])
+
+
+def test_two_files_of_one_name_are_not_taken_for_each_other(tmp_path):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "twin.py").write_text("from sklearn.naive_bayes import GaussianNB as route")
+    with pytest.raises(sagnac.SagnacError, match=r"b/twin\.py:route.*another module is called twin"):
+        sagnac.benchmark(tones(), routes=[f"{tmp_path / folder}/twin.py:route" for folder in "ab"])

@@ -5,6 +5,7 @@ import sys
 
 import pandas as pd
 import pytest
+from sklearn.naive_bayes import GaussianNB
 
 import sagnac
 from sagnac.bench.studies import cells
@@ -113,6 +114,17 @@ def test_a_finished_stage_is_neither_simulated_nor_trained_again(tmp_path, train
     assert run.results["depth_db"].tolist() == [0, 30]
 
 
+def test_a_study_does_not_resume_with_a_changed_route(tmp_path, trainings):
+    def start(route):
+        sagnac.study("long-tail", long_tail_data(), tmp_path / "run", routes=[route], settings=long_tail_settings())
+
+    trainings.stop_after = 1
+    with pytest.raises(KeyboardInterrupt):
+        start(GaussianNB())
+    with pytest.raises(SagnacError, match="other settings"):
+        start(GaussianNB(var_smoothing=1))
+
+
 def test_the_command_repeats_a_study_from_its_settings(cli, tmp_path, long_tail_run):
     data = save(long_tail_data(), tmp_path / "dataset")
     done = cli("study", "long-tail", data, "-o", tmp_path / "run", "--config", long_tail_run.path / "settings.toml")
@@ -131,6 +143,7 @@ def test_the_command_repeats_a_study_from_its_settings(cli, tmp_path, long_tail_
         ("fading", None, {"settings": {"severities": [2]}}, "severities"),
         ("fading", None, {"settings": {"inputs": "otdr"}}, "inputs is set"),
         ("fading", None, {"settings": {"loop.noise": 1}}, "noise_rad_rthz"),
+        ("fading", None, {"settings": {"arms": "bridged", "instrument.quantity": "strain"}}, "add another arm"),
         ("fading", None, {"routes": "svm"}, "not a route"),
         ("fading", tones(), {}, "only a simulation"),
         ("long-tail", tones(classes=("dig", "knock")), {}, "background class"),

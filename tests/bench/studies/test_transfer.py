@@ -8,7 +8,7 @@ from sagnac.bench.studies.transfer.savings import recordings_to_reach
 from sagnac.bench.studies.transfer.settings import TransferSettings
 from sagnac.bench.studies.transfer.source import UnmatchedError, source_scenario
 from sagnac.data.schema import Header
-from tests.synthetic import QUICK, tones
+from tests.synthetic import QUICK, save, tones
 
 
 def sides(run, **levels):
@@ -83,8 +83,32 @@ def test_the_simulation_takes_the_targets_instrument_and_shared_classes():
         source_scenario(TransferSettings(), replace(target, sample_rate_hz=None))
 
 
-def test_data_that_no_simulation_matches_still_has_its_days_left_out():
-    run = sagnac.study("transfer", tones(classes=("cow", "fox")), routes="stft-svm", settings=QUICK)
+def test_data_that_no_simulation_matches_still_has_its_days_left_out(tmp_path):
+    data = save(tones(classes=("cow", "fox")), tmp_path / "001")
+    run = sagnac.study("transfer", data, routes="stft-svm", settings=QUICK)
     assert set(run.results["experiment"]) == {"days"}
     assert "no labelling curve" in run.record["notes"][0]
-    assert "(real)" in run.record["headlines"][0]
+    assert "001 (real)" in run.record["headlines"][0]
+
+
+def test_days_that_one_recording_joins_cannot_be_left_out():
+    data = tones(classes=("cow", "fox"))
+    data["recording"].values[:] = "overnight"
+    with pytest.raises(sagnac.SagnacError, match="no days of events to leave out"):
+        sagnac.study("transfer", data)
+
+
+def test_a_curve_by_day_needs_the_days():
+    with pytest.raises(sagnac.SagnacError, match="120 segments have no day"):
+        sagnac.study("transfer", tones().drop_vars("day"), settings={"split": "day"})
+
+
+def test_a_dataset_named_like_the_simulation_stays_real(tmp_path):
+    data = save(tones(classes=("background", "knock")), tmp_path / "simulation.zarr")
+    settings = QUICK | {"segments": 20, "steps": 2, "folds": 2, "draws": 1}
+    run = sagnac.study("transfer", data, routes="stft-svm", settings=settings)
+    assert {found["name"]: found["simulated"] for found in run.record["datasets"]} == {
+        "simulation-2.zarr": True,
+        "simulation.zarr": False,
+    }
+    assert set(run.results["tested_on"]) == {"simulation.zarr"}

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from sagnac.bench.grouping.scores import BRANCHES, best_first
 from sagnac.bench.report import paper
 from sagnac.bench.report.audit import add_audit, how_split
-from sagnac.bench.report.columns import metric_columns, number, percent, percent_text, text
+from sagnac.bench.report.columns import BRANCH_COLUMNS, metric_columns, number, percent, percent_text, text
 from sagnac.bench.report.method import add_method
 from sagnac.bench.report.origin import add_data, origin
 from sagnac.bench.report.page import Page
@@ -18,12 +19,10 @@ from sagnac.bench.run import Run
 from sagnac.figures.groupings import ranking_figure, screening_figure
 
 BEST = 20
-_KEYS = ["branch_a", "branch_b"]
-_BRANCHES = [text("branch_a", "Branch A"), text("branch_b", "Branch B")]
 _SEED_SPREAD = percent("seed_sd", "SD over seeds (points)")
 
 
-def write_grouping_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
+def write_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
     record, ranked = run.record, run.groupings
     ranked["rank"] = ranked.index + 1
     page = Page(run.path, "Grouping search", origin(record))
@@ -40,10 +39,9 @@ def write_grouping_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
 
 def _over_seeds(trials: pd.DataFrame, ranked: pd.DataFrame) -> pd.DataFrame:
     """Each grouping's mean scores, best first, with its name and its place in the ranking."""
-    seeds = trials.groupby(_KEYS, sort=False)
-    means = seeds.mean().round({"accuracy": 12}).assign(seed_sd=seeds["accuracy"].std()).reset_index()
-    means = means.merge(ranked[[*_KEYS, "name", "rank", "score", "chosen"]])
-    return means.sort_values(["accuracy", "likelihood"], ascending=False, kind="stable", ignore_index=True)
+    numbered = trials.assign(grouping=trials.groupby(BRANCHES, sort=False).ngroup())
+    means = best_first(numbered).assign(seed_sd=numbered.groupby("grouping")["accuracy"].std())
+    return means.merge(ranked[[*BRANCHES, "name", "rank", "score", "chosen"]])
 
 
 def _add_choice(page: Page, run: Run, ranked: pd.DataFrame) -> None:
@@ -54,13 +52,13 @@ def _add_choice(page: Page, run: Run, ranked: pd.DataFrame) -> None:
         f"of {percent_text(result.iloc[0], 'accuracy')}.",
         lead=f"Channels {chosen['branch_a']} in branch A and {chosen['branch_b']} in branch B.",
     )
-    shown = result.assign(**chosen[_KEYS])
-    page.table("test", shown, [*_BRANCHES, *metric_columns()], f"Scores on test data.{seeds_note(run.record)}")
+    shown = result.assign(**chosen[BRANCHES])
+    page.table("test", shown, [*BRANCH_COLUMNS, *metric_columns()], f"Scores on test data.{seeds_note(run.record)}")
     if result["accuracy_low"][0] <= run.audit["majority_accuracy"]:
         page.warning("This is not clearly better than always naming the commonest class, so the choice means little.")
     if result["still_improving"].any():
         page.warning("The network was still improving when it was stopped; raise training.epochs.")
-    columns = [number("rank", "Rank"), *_BRANCHES, *metric_columns(), _SEED_SPREAD, text("chosen", "Chosen")]
+    columns = [number("rank", "Rank"), *BRANCH_COLUMNS, *metric_columns(), _SEED_SPREAD, text("chosen", "Chosen")]
     caption = (
         f"The finalists on validation data, retrained in full.{seeds_note(run.record)} These scores made the choice, "
         "so they flatter it."
@@ -114,7 +112,7 @@ def _add_ranking(page: Page, search: Mapping[str, Any], ranked: pd.DataFrame) ->
         "belong together change colour together."
     )
     page.figure("ranking", ranking_figure(ranked["score"].to_numpy(), in_a), caption)
-    columns = [number("rank", "Rank"), *_BRANCHES, number("score", "Score", ".4f"), *metric_columns()]
+    columns = [number("rank", "Rank"), *BRANCH_COLUMNS, number("score", "Score", ".4f"), *metric_columns()]
     caption = "The best groupings, with the ranking network's validation scores. groupings.csv has all."
     page.table("ranking", best, columns, caption, folded=True)
 
@@ -128,12 +126,13 @@ def _add_screening(page: Page, run: Run, ranked: pd.DataFrame) -> None:
         f"{counted(len(means), 'candidate')}, with {counted(search['screening']['seeds'], 'seed')}. "
         f"{_agreement(search)}"
     )
-    accuracy = trials.pivot(index=_KEYS, columns="seed", values="accuracy").loc[pd.MultiIndex.from_frame(means[_KEYS])]
+    places = pd.MultiIndex.from_frame(means[BRANCHES])
+    accuracy = trials.pivot(index=BRANCHES, columns="seed", values="accuracy").loc[places]
     both = search["method"] == "all"
     figure = screening_figure(100 * accuracy.to_numpy(), means["score"].to_numpy() if both else None)
     caption = "A marker for each seed, and a line joining those of one candidate."
     page.figure("screening", figure, caption)
-    columns = [number("place", "Place"), *_BRANCHES, text("name", "Name"), *metric_columns(), _SEED_SPREAD]
+    columns = [number("place", "Place"), *BRANCH_COLUMNS, text("name", "Name"), *metric_columns(), _SEED_SPREAD]
     caption = "The candidates by mean validation accuracy under the light budget."
     page.table("screening", means, [*columns, *[number("rank", "Rank among all")] * both], caption)
     _add_published(page, means)
@@ -146,11 +145,11 @@ def _agreement(search: Mapping[str, Any]) -> str:
 
 
 def _add_published(page: Page, means: pd.DataFrame) -> None:
-    mirrored = means.rename(columns=dict(zip(_KEYS, _KEYS[::-1], strict=True)))
+    mirrored = means.rename(columns=dict(zip(BRANCHES, BRANCHES[::-1], strict=True)))
     beside = paper.table_4().merge(pd.concat([means, mirrored]))
     if len(beside):
         ours = "Screened here"
-        columns = [*_BRANCHES, number("place", "Place", group=ours), *metric_columns(ours)]
+        columns = [*BRANCH_COLUMNS, number("place", "Place", group=ours), *metric_columns(ours)]
         columns += [number("paper_rank", "Rank", group=paper.MARK), *paper.paper_columns()]
         page.table("paper_table_4", beside, columns, f"The groupings of the paper's Table 4. {paper.CAUTION}")
 
