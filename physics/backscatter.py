@@ -50,13 +50,21 @@ def _block_sums(
 
 
 @partial(jax.jit, static_argnames=("whole", "stride", "taps"))
-def _pulse_sums(sums: Array, heads: Array | None, whole: int, stride: int, taps: int) -> Array:
+def _pulse_sums(
+    sums: Complex[Array, "polarization block time"],
+    heads: Complex[Array, "polarization head time"] | None,
+    whole: int,
+    stride: int,
+    taps: int,
+) -> Complex[Array, "polarization tap time"]:
     """A pulse covers `whole` blocks and the head of the next."""
     parts = ([_window_sums(sums, whole)] if whole else []) + ([] if heads is None else [heads[:, whole:]])
     return jnp.sum(jnp.stack([part[:, ::stride][:, :taps] for part in parts]), axis=0)
 
 
-def _window_sums(values: Complex[Array, "polarization block time"], width: int) -> Array:
+def _window_sums(
+    values: Complex[Array, "polarization block time"], width: int
+) -> Complex[Array, "polarization window time"]:
     """Sums of `width` neighbouring blocks, by doubling."""
     if width == 1:
         return values

@@ -165,7 +165,12 @@ def _between(ends: Complex[Array, "end_and_polarization tap time"]) -> Complex[A
 
 
 @partial(jax.jit, static_argnames="layout")
-def _detect_directly(ends: Array, noise: Array, detector: Detector, layout: Layout) -> Float[Array, "channel sample"]:
+def _detect_directly(
+    ends: Complex[Array, "end_and_polarization tap time"],
+    noise: Complex[Array, "tap time"],
+    detector: Detector,
+    layout: Layout,
+) -> Float[Array, "channel sample"]:
     intensity = jnp.add(*receivers.power(_between(ends)))
     if layout.spare_channels:
         intensity, noise = receivers.smear(intensity, detector.crosstalk), noise[1:-1]
@@ -175,7 +180,11 @@ def _detect_directly(ends: Array, noise: Array, detector: Detector, layout: Layo
 
 @partial(jax.jit, static_argnames="layout")
 def _detect_coherently(
-    ends: Array, noise: Array, phase_rad: Array, detector: Detector, layout: Layout
+    ends: Complex[Array, "end_and_polarization tap time"],
+    noise: Complex[Array, "tap_and_polarization time"],
+    phase_rad: Float[Array, "cell time"],
+    detector: Detector,
+    layout: Layout,
 ) -> Complex[Array, "polarization tap time"]:
     field = _between(ends)
     polarizations, taps, samples = field.shape
@@ -187,7 +196,7 @@ def _detect_coherently(
 
 @partial(jax.jit, static_argnames="layout")
 def _demodulate(
-    field: Complex[Array, "polarization tap time"], scale: float, layout: Layout
+    field: Complex[Array, "polarization tap time"], scale: polarization.Scalar, layout: Layout
 ) -> Float[Array, "channel sample"]:
     if layout.quantity == "intensity":
         return receivers.power(field).sum(axis=0)[:, 1:]

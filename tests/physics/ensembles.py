@@ -1,5 +1,6 @@
 """Many independent pieces of fibre at once, and a float64 reference that shares no code with the simulator."""
 
+import jax.numpy as jnp
 import numpy as np
 
 from sagnac.physics import polarization
@@ -20,7 +21,7 @@ def random_states(seed, count):
 
 def returned_states(seed, count):
     """Independent round trips."""
-    return np.asarray(polarization.round_trip(random_states(seed, count)))
+    return np.asarray(polarization.round_trip(jnp.asarray(random_states(seed, count))))
 
 
 def stokes(states):
@@ -33,7 +34,7 @@ def echoes(states, phase_rad=None, pulse_cells=10, seed=0):
     cells = len(states)
     phase_rad = np.zeros((cells, 1), np.float32) if phase_rad is None else np.asarray(phase_rad, np.float32)
     weights = np.asarray(states).T * gaussian(seed, cells) / np.sqrt(pulse_cells)
-    return np.asarray(backscatter(weights.astype(np.complex64), phase_rad, pulse_cells, pulse_cells))
+    return np.asarray(backscatter(jnp.asarray(weights), jnp.asarray(phase_rad), pulse_cells, pulse_cells))
 
 
 def cell_fields(trials, taps, phase_rad, pulse_cells=10):

@@ -1,5 +1,7 @@
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from jaxtyping import TypeCheckError
 from scipy import stats
 
 from sagnac.physics.backscatter import backscatter
@@ -30,7 +32,13 @@ def test_the_kernel_equals_the_plain_sum(pulse, step):
     reflectivity, phase = gaussian(0, 2, cells), 5 * gaussian(1, cells, 7).real
     echo = reflectivity[..., None].astype(complex) * np.exp(1j * phase.astype(float))
     plain = np.stack([echo[:, tap * step :][:, :pulse].sum(axis=1) for tap in range(5)], axis=1)
-    np.testing.assert_allclose(backscatter(reflectivity, phase, pulse, step), plain, atol=1e-4)
+    found = backscatter(jnp.asarray(reflectivity), jnp.asarray(phase), pulse, step)
+    np.testing.assert_allclose(found, plain, atol=1e-4)
+
+
+def test_the_tests_check_the_shapes_in_annotations():
+    with pytest.raises(TypeCheckError, match="phase_rad"):
+        backscatter(jnp.ones((2, 20), complex), jnp.zeros((21, 7)), 10, 10)
 
 
 def test_intensity_is_exponential_with_contrast_1_as_that_of_point_scatterers():

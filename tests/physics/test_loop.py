@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -12,12 +13,13 @@ SWEEP_RAD = np.linspace(0, 12, 20_000, dtype=np.float32)
 
 def one_way_gain(frequency_hz, position_m):
     transit_s = loop.transit_difference_s(position_m, LENGTH_M, INDEX)
-    return 2 * np.asarray(loop.loop_response(np.atleast_1d(np.float32(frequency_hz)), transit_s, 0.0))
+    return 2 * np.asarray(loop.loop_response(jnp.array(frequency_hz, float, ndmin=1), transit_s, 0.0))
 
 
 @jax.jit
 def read(phase_rad, ports):
-    return loop.demodulate(loop.port_intensities(phase_rad, ports, np.sqrt(2) * gaussian(0, 3, 20_000).real))
+    noise = jnp.asarray(np.sqrt(2) * gaussian(0, 3, 20_000).real)
+    return loop.demodulate(loop.port_intensities(phase_rad, ports, noise))
 
 
 def test_the_loop_is_a_differentiator_of_gain_0_009_at_50_hz_and_2_km():
@@ -45,14 +47,16 @@ def test_the_response_is_that_of_two_beams_delayed_by_fractions_of_a_sample(posi
     )
     seen_by_pulse = 2 / near  # the pulse that bears the time t meets the fibre later, and passes twice
     lag_s = loop.optical_lag_s(position_m, LENGTH_M, INDEX)
-    response = loop.loop_response(frequency_hz, loop.transit_difference_s(position_m, LENGTH_M, INDEX), lag_s)
+    transit_s = loop.transit_difference_s(position_m, LENGTH_M, INDEX)
+    response = loop.loop_response(jnp.asarray(frequency_hz), transit_s, lag_s)
     np.testing.assert_allclose(response, (near - far) / seen_by_pulse, atol=1e-5)
     assert 0.24 < -lag_s * 10_000 < 0.74
 
 
 def test_the_ports_follow_the_two_beam_law_120_degrees_apart():
     expected = 0.5 + 0.5 + 2 * 0.5 * np.cos(SWEEP_RAD + np.radians([[0], [120], [-120]]))
-    np.testing.assert_allclose(loop.port_intensities(SWEEP_RAD, IDEAL, np.zeros((3, 1))), expected, atol=1e-5)
+    found = loop.port_intensities(jnp.asarray(SWEEP_RAD), IDEAL, jnp.zeros(expected.shape))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_ideal_ports_give_back_the_phase_with_the_stated_noise():

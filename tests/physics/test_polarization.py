@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -17,13 +18,14 @@ def matrix(column):
 
 
 def at_random_oscillators(seed, count):
-    return np.asarray(polarization.in_basis_of(random_states(seed + 1, count), returned_states(seed, count)))
+    oscillators, states = jnp.asarray(random_states(seed + 1, count)), jnp.asarray(returned_states(seed, count))
+    return np.asarray(polarization.in_basis_of(oscillators, states))
 
 
 def test_the_round_trip_is_u_transposed_u():
     forward = random_states(0, 5)
     expected = [(matrix(column).T @ matrix(column))[:, 0] for column in forward]
-    np.testing.assert_allclose(polarization.round_trip(forward), expected, atol=1e-6)
+    np.testing.assert_allclose(polarization.round_trip(jnp.asarray(forward)), expected, atol=1e-6)
 
 
 def test_the_mean_stokes_vector_of_the_return_has_length_one_third():

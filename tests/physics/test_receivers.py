@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -34,8 +35,8 @@ def test_combining_gives_the_whole_power_at_the_noise_of_one_detector_whatever_t
 
 
 def test_a_direct_detectors_variance_rises_with_its_light_and_its_converter_saturates():
-    intensity = np.float32([[0], [10], [100]])
-    noise = np.sqrt(2) * gaussian(0, 3, SAMPLES).real
+    intensity = jnp.outer(jnp.array([0.0, 10, 100]), jnp.ones(SAMPLES))
+    noise = jnp.asarray(np.sqrt(2) * gaussian(0, 3, SAMPLES).real)
     counts = np.asarray(receivers.detect_directly(intensity, noise, 300.0, 7800.0, 15.0, 0.1, 14))
     np.testing.assert_array_equal(counts, counts.round())
     np.testing.assert_allclose(counts.mean(axis=1), [7800, 10_800, 16_383], atol=1)
@@ -44,5 +45,5 @@ def test_a_direct_detectors_variance_rises_with_its_light_and_its_converter_satu
 
 def test_quantisation_adds_a_twelfth_of_a_step_squared():
     field = gaussian(0, SAMPLES)
-    error = np.asarray(receivers.digitise(field, 8.0, 8)) - field
+    error = np.asarray(receivers.digitise(jnp.asarray(field), 8.0, 8)) - field
     assert error.real.var() == pytest.approx((16 / 256) ** 2 / 12, rel=VARIANCE_ERROR)
