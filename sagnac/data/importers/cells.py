@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pandas as pd
 
-_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _WITH_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?P<mark>[.,'\s])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
 _MONTH_BY_NAME = re.compile(r"(\d{1,2}[ -][A-Za-z]{3,9}[ -]|[A-Za-z]{3,9} \d{1,2},? )\d{4},? +\d{1,2}:\d\d.*")
 _YEAR_FIRST = re.compile(r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}[T _]+\d{1,2}:\d\d.*|\d{8}T\d{6}.*")
@@ -20,12 +20,13 @@ class BadCell(Exception):
 
 def number(text: str) -> float:
     """A finite number, with a decimal point or a decimal comma."""
+    text = text.replace("−", "-")
     if "," in text and _GROUPED.fullmatch(text):
         raise BadCell("its comma could mark thousands or decimals; write it with a decimal point or without the comma")
-    if (found := _WITH_THOUSANDS.fullmatch(text)) and not _GROUPED.fullmatch(text.lstrip("-")):
+    if (found := _WITH_THOUSANDS.fullmatch(text)) and not _GROUPED.fullmatch(text):
         text = text.replace(found["mark"], "")
     with suppress(ValueError):
-        if math.isfinite(value := float(text.replace(",", ".").replace("−", "-"))):
+        if math.isfinite(value := float(text.replace(",", "."))):
             return value
     raise BadCell("it must be a plain number")
 

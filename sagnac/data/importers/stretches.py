@@ -90,7 +90,7 @@ class _Placer:
         return found
 
     def along_fibre(self, entry: Entry, track: Track) -> tuple[int, int]:
-        """The φ-OTDR channels that `entry` covers."""
+        """The φ-OTDR channels that `entry` covers. A Sagnac channel has a number in its file, but no distance."""
         part, record, place = track.parts[0], track.first, entry.place
         if place is None:
             return 0, track.n_channels
@@ -100,8 +100,8 @@ class _Placer:
                 raise SagnacError(
                     f"{entry.row}: its range is in metres, and the file states no spacing; give --channel-spacing"
                 )
-            first, end = _channels_within(place, record.start_m or 0.0, record.channel_spacing_m, record.n_channels)
-        if part.holds_loop and end <= record.n_channels:
+            first, end = _channels_within(place, record.start_m or 0.0, record.channel_spacing_m, track.n_channels)
+        elif part.holds_loop and end <= record.n_channels:
             first, end = (edge - (edge > part.loop_channel) for edge in (first, end))
         if not 0 <= first < end <= track.n_channels:
             raise _Outside(f"its range along the fibre is not within the file's {record.n_channels:,} channels")

@@ -5,7 +5,7 @@ from scipy.signal import resample_poly
 
 from sagnac import SagnacError, benchmark, import_data
 from sagnac.data.importers import cells
-from tests.data.files import NOON, column, noise, ramp, save, write_text
+from tests.data.files import NOON, column, noise, ramp, save, save_timed, write_text
 from tests.synthetic import QUICK, tones
 
 CLEAN = "path,label,recording,day,split\n原始 data/a.npy,NA,001,d 1,train\n原始 data/b.npy,=1+1,002,d 2,test\n"
@@ -127,6 +127,15 @@ def test_the_sagnac_signal_comes_from_a_file_a_channel_or_a_variable(tmp_path, w
     assert np.array_equal(dataset["sagnac"], [loop[:100], loop[100:]])
 
 
+@pytest.mark.parametrize("sagnac_channel", [0, 2, 6])
+def test_a_sagnac_channel_has_no_place_along_the_fibre(tmp_path, sagnac_channel):
+    otdr = ramp(0, 100, 6)
+    save_timed(tmp_path / "a.npz", np.insert(otdr, sagnac_channel, -1, axis=0), 0)
+    manifest = write_text(tmp_path / "m.csv", "path,label,start_m,end_m\na.npz,dig,530,540")
+    dataset = import_data(manifest, sagnac_channel=sagnac_channel)
+    assert np.array_equal(dataset["otdr"], [otdr[3:5]]) and column(dataset, "start_m") == [530]
+
+
 @pytest.mark.parametrize(("loop_rate_hz", "up", "down"), [(441, 100, 441), (1000, 1, 10), (40, 5, 2)])
 def test_a_faster_or_slower_sagnac_signal_is_resampled_as_if_whole(tmp_path, loop_rate_hz, up, down):
     save(tmp_path / "a.npz", noise(shape=(400, 3)), fs=100)
@@ -139,6 +148,14 @@ def test_a_faster_or_slower_sagnac_signal_is_resampled_as_if_whole(tmp_path, loo
 @pytest.mark.parametrize("text", ["1500.5", "1500,5", "1,500.5", "1.500,5", "1\xa0500,5", "1'500.5", "1.5005e3"])
 def test_numbers_are_read_in_any_form_that_means_one_number(text):
     assert cells.number(text) == 1500.5
+
+
+@pytest.mark.parametrize("sign", ["", "-", "+", "−"])
+def test_a_comma_before_three_digits_is_refused_whatever_the_sign(sign):
+    with pytest.raises(cells.BadCell, match="thousands or decimals"):
+        cells.number(f"{sign}1,500")
+    assert cells.point_may_group([f"{sign}1.500", "500"]) == f"{sign}1.500"
+    assert abs(cells.number(f"{sign}1,5")) == abs(cells.number(f"{sign}1.500")) == 1.5
 
 
 def test_a_sagnac_file_of_another_length_is_bad(tmp_path):
