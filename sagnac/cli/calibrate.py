@@ -1,3 +1,5 @@
+"""`sagnac calibrate`."""
+
 import typer
 
 from sagnac.cli.app import app

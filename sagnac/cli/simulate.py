@@ -1,3 +1,5 @@
+"""`sagnac simulate`."""
+
 from pathlib import Path
 from typing import Annotated
 

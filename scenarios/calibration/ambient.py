@@ -9,8 +9,8 @@ from scipy.ndimage import median_filter
 from scipy.signal import find_peaks
 from scipy.special import digamma
 
-from sagnac.physics.fibre import phase_per_elongation_rad_m
 from sagnac.scenarios.calibration.statistics import BAND_BINS, FLOOR_CYCLES, Summary
+from sagnac.scenarios.otdr import phase_per_elongation
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.settings import MAX_LASER_DRIFT_HZ_S, MAX_THERMAL_DRIFT_NANOSTRAIN_S, Scenario
 
@@ -32,7 +32,7 @@ def first_guess(plan: Plan, real: Summary, days: np.ndarray) -> dict[str, Any]:
     """Tones come from the day with most windows, since those of different days would blur each other."""
     scenario, geometry = plan.scenario, plan.geometry
     bin_hz, floor = plan.rate_hz / scenario.instrument.samples, float(np.median(real.floor))
-    per_nanostrain = 1e-9 * phase_per_elongation_rad_m(scenario.laser.wavelength_m, scenario.fibre.group_index)
+    per_nanostrain = 1e-9 * phase_per_elongation(scenario)
     if scenario.receiver.kind == "direct":
         per_nanostrain *= geometry.pulse_m * SPECKLE_SLOPE * scenario.receiver.level_counts
         noise = {"receiver.noise_counts": math.sqrt(floor), "receiver.shot_counts": 0.0} | MOSTLY_THERMAL_DRIFT

@@ -52,9 +52,9 @@ def _settle(parts: list[Part], name: str, options: ImportOptions, default: Any, 
         if name == "sample_rate_hz" and any(part.record.start_ns is not None for part in parts):
             raise SagnacError(f"{option} is {given:g}, and the files' clocks run at {stated:g} Hz; leave it out")
         if None not in counts:
-            findings.note(f"The files state a {meaning} of {_shown(stated)}, and {option} makes it {_shown(given)}.")
+            findings.note(f"The files state a {meaning} of {shown(stated)}, and {option} makes it {shown(given)}.")
     if given is None and default is not None and None in counts:
-        findings.assume(f"the {meaning} is {_shown(default)}, which the files do not state ({option})")
+        findings.assume(f"the {meaning} is {shown(default)}, which the files do not state ({option})")
     unstated = default if given is None else given
 
     def value_of(part: Part) -> Any:
@@ -64,7 +64,7 @@ def _settle(parts: list[Part], name: str, options: ImportOptions, default: Any, 
 
     def cause(value: Any, usual: Any) -> str:
         remedy = f"state it with {option}" if None in (value, usual) and option else "import it into another dataset"
-        return f"its {meaning} is {_shown(value)}, and that of most files is {_shown(usual)}; {remedy}"
+        return f"its {meaning} is {shown(value)}, and that of most files is {shown(usual)}; {remedy}"
 
     parts = _keep_commonest(parts, value_of, cause, findings)
     if not parts:
@@ -80,8 +80,10 @@ def is_same(one: Any, other: Any) -> bool:
     return bool(one == other)
 
 
-def _shown(value: Any) -> str:
-    return "unknown" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+def shown(value: Any) -> str:
+    if isinstance(value, bool | None):
+        return {None: "unknown", True: "present", False: "absent"}[value]
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _keep_commonest(

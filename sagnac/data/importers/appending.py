@@ -15,7 +15,7 @@ import xxhash
 
 from sagnac.data import schema
 from sagnac.data.blocks import Block, Signals, blocks_of
-from sagnac.data.importers.agreement import STATED, is_same
+from sagnac.data.importers.agreement import STATED, is_same, shown
 from sagnac.data.importers.planning import Plan
 from sagnac.data.importers.tracks import SAME_RECORDING_WITHIN_S
 from sagnac.data.importers.writing import digest_of, join_exactly, read_block, write_imported
@@ -81,9 +81,8 @@ def _merged_header(old: Existing, new: Header) -> Header:
     for name, (meaning, option) in _MUST_MATCH.items():
         ours, theirs = getattr(header, name), getattr(new, name)
         if not is_same(ours, theirs):
-            ours, theirs = (_shown(value) for value in (ours, theirs))
             raise SagnacError(
-                f"{old.path}: its {meaning} is {ours}, and that of the new files is {theirs}; "
+                f"{old.path}: its {meaning} is {shown(ours)}, and that of the new files is {shown(theirs)}; "
                 f"{f'check {option}, or ' * bool(option)}import them into another dataset"
             )
     return replace(
@@ -94,10 +93,6 @@ def _merged_header(old: Existing, new: Header) -> Header:
         background_class=new.background_class,
         attrs=_merged_attrs(header.attrs, new.attrs),
     )
-
-
-def _shown(value: Any) -> str:
-    return {None: "unknown", True: "present", False: "absent"}[value] if isinstance(value, bool | None) else str(value)
 
 
 def _merged_attrs(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:

@@ -37,10 +37,8 @@ def list_folders(root: Path, contents: Contents, options: ImportOptions, finding
         entries = check_against_list(label_list, entries, findings)
     if options.label is not None:
         entries = [entry._replace(label=clean_name(options.label)) for entry in entries]
-    if len(loose := [entry.source.name for entry in entries if entry.source and not entry.label]) not in (
-        0,
-        len(entries),
-    ):
+    loose = [entry.source.name for entry in entries if entry.source and not entry.label]
+    if 0 < len(loose) < len(entries):
         findings.note(f"These files are in no class folder, and have no label: {some(loose)}.")
     is_in_classes = options.label is None and any(entry.label for entry in entries)
     return Listing(contents.recordings, entries, file_is_segment=is_in_classes)

@@ -56,7 +56,8 @@ def open_mat(path: str) -> Iterator[Values]:
         if (order := {b"IM": "<", b"MI": ">"}.get(header[_FILE_HEADER - 2 :])) is None:  # version 4
             yield _loaded(header + file.read())
             return
-        arrays, others = {}, []
+        arrays: dict[str, Any] = {}
+        others = []
         for variable in _variables(file, size, order):
             if found := _plain_array(variable, order):
                 arrays |= found
