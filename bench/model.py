@@ -19,7 +19,7 @@ from sagnac.settings import Settings
 
 log = logging.getLogger("sagnac")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BATCH = 256
 _SCORES = "validation_background_scores"
 
@@ -116,14 +116,14 @@ def open_model(source: Model | str | Path) -> Model:
         )
     try:
         fields = json.loads((folder / "model.json").read_bytes())
-        if fields["format_version"] != FORMAT_VERSION:
+        if (version := fields["format_version"]) not in range(1, FORMAT_VERSION + 1):
             raise SagnacError(
-                f"{folder}: its format version is {fields['format_version']}, and this sagnac reads {FORMAT_VERSION}; "
+                f"{folder}: its format version is {version}, and this sagnac reads up to {FORMAT_VERSION}; "
                 "upgrade sagnac"
             )
-        card = ModelCard.model_validate(fields)
+        card = ModelCard.model_validate(fields | {"format_version": FORMAT_VERSION})
         with np.load(folder / "arrays.npz", allow_pickle=False) as stored:
-            arrays = dict(stored)
+            arrays = dict(stored) | (_unstated_in_version_1(card) if version == 1 else {})
         route, scores = BUILT_IN[card.route].build(card.task), arrays.pop(_SCORES)
         assert isinstance(route, Storable)
         route.load_state(arrays)
@@ -131,3 +131,9 @@ def open_model(source: Model | str | Path) -> Model:
         cause = str(error).splitlines()[0]
         raise SagnacError(f"{folder}: the model is damaged ({cause}); copy it again, or train it again") from None
     return Model(card, route, scores)
+
+
+def _unstated_in_version_1(card: ModelCard) -> dict[str, np.ndarray]:
+    """Only `robust-net` was trained on mended phase then."""
+    fibre_phase = card.task.quantity == "phase" and card.task.inputs != "sagnac"
+    return {"mending": np.array(card.route == "robust-net" and fibre_phase)}

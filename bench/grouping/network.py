@@ -12,6 +12,7 @@ from sagnac.bench.routes.networks.layers import (
     Dense,
     average_pairs,
     band_filters,
+    band_mixtures,
     by_frames,
     convolve,
     parameter,
@@ -42,9 +43,8 @@ class AnyGroupingCnn(nnx.Module):
         taps, spread = max(2 * self.stride, 32), (n_channels / 2) ** -0.5
         self.bands = parameter(by_frames(band_filters(taps, BANDS, rng), self.stride))
         self.levels = parameter(rng.normal(0, spread / BANDS**0.5, (n_channels, BANDS, WIDTH)))
-        # Each mixture starts as one band of all channels, where relations show sooner than through random taps.
-        in_bands = by_frames(band_filters(taps, BANDS, rng), self.stride)[None, :, :, np.arange(WIDTH) % BANDS]
-        self.mixtures = parameter(in_bands * rng.normal(0, spread, (n_channels, 1, 1, WIDTH)))
+        weights = rng.normal(0, spread, (n_channels, WIDTH))
+        self.mixtures = parameter(band_mixtures(taps, self.stride, BANDS, weights, rng))
         self.merge = Dense(WIDTH, WIDTH, rng)
         self.layers = nnx.List(Conv(WIDTH, WIDTH, 4, 2, rng) for _ in range(2))
         self.wave_weights = parameter(rng.normal(0, spread, (n_channels, WIDTH)))

@@ -24,13 +24,13 @@ def rank_groupings(
 ) -> list[dict[str, float]]:
     """Each grouping's scores on the same validation segments, from the same weights. `likelihood` is softened."""
     module = AnyGroupingCnn(task.n_channels, task.n_samples, task.n_classes, np.random.default_rng(task.seed))
-    route = NetworkRoute(FlaxLearner(module), task, hook=_shift_and_deal, validation_hook=_deal)
+    route = NetworkRoute(FlaxLearner(module), task, mending=True, hook=_shift_and_deal, validation_hook=_deal)
     route.fit(train, validation)
     size = min(GROUPINGS_AT_ONCE, len(groupings))
     # The last block is filled with repeats, so that one compiled shape serves all.
     blocks = np.resize(membership(groupings), (-(-len(groupings) // size), 1, size, task.n_channels))
     predicted, p_true = [], []
-    for segment, label in zip(validation.x.batches(1), validation.y, strict=True):
+    for segment, label in zip(map(route.mend, validation.x.batches(1)), validation.y, strict=True):
         logits = np.concatenate([route.learner.logits((segment, block))[0] for block in blocks])[: len(groupings)]
         predicted.append(logits.argmax(axis=1))
         p_true.append(softmax(logits.astype(np.float64) / (SOFTENING * route.temperature), axis=1)[:, label].copy())

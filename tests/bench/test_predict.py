@@ -95,7 +95,7 @@ def test_a_damaged_newer_or_pickled_model_is_refused(run, tmp_path):
     np.savez(folder / "arrays.npz", vectors=np.array([{}], object))
     with pytest.raises(sagnac.SagnacError, match="damaged"):
         sagnac.open_model(folder)
-    (folder / "model.json").write_text(json.dumps({"format_version": 2}))
+    (folder / "model.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(sagnac.SagnacError, match="upgrade sagnac"):
         sagnac.open_model(folder)
     with pytest.raises(sagnac.SagnacError, match=r"give .*models/stft-svm"):

@@ -19,16 +19,12 @@ from sklearn.preprocessing import StandardScaler
 
 import sagnac
 from sagnac.bench import statistics
-from sagnac.bench.routes.networks import NETWORK_ROUTES
-from sagnac.bench.routes.networks.augment import jostle
 from sagnac.bench.routes.networks.robust import Parts
 from sagnac.bench.routes.networks.robust_route import RobustRoute
-from sagnac.bench.routes.networks.route import NetworkRoute
 from sagnac.bench.routes.networks.scales import fit_scales
-from sagnac.bench.routes.networks.slips import mend_slips
 from sagnac.bench.routes.registry import BUILT_IN
 
-SEEDS = (1, 2, 3)
+SEEDS = (4, 5, 6)
 """Simulation seeds that played no part in developing any route."""
 LEAST_SNR_DB = -10
 
@@ -60,19 +56,12 @@ class MiniRocket:
         return softmax(self.ridge.decision_function(self.scaler.transform(self.features(x))), axis=1)
 
 
-def mended_fusion(task):
-    """How much of the lead is the mending alone, which any route could borrow."""
-    learner = NETWORK_ROUTES["fusion-cnn"](task).learner
-    return NetworkRoute(learner, task, repair=partial(mend_slips, hybrid=True), hook=jostle)
-
-
 def without(part, task):
     return RobustRoute(task, Parts(**{part: False}))
 
 
 ROUTES = {name: name for name in BUILT_IN} | {"minirocket": MiniRocket}
 ABLATIONS = {f"without {part.name}": partial(without, part.name) for part in fields(Parts)}
-ABLATIONS["fusion-cnn with mending"] = mended_fusion
 
 
 def predictions(folder, seed, segments, routes):

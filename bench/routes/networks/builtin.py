@@ -14,12 +14,14 @@ from sagnac.bench.routes.networks.robust_route import RobustRoute
 from sagnac.bench.routes.networks.route import NetworkRoute
 
 
-def _paper_route(module: nnx.Module, task: Task) -> NetworkRoute:
-    return NetworkRoute(FlaxLearner(module, PIECE_SIZE), task, hook=jostle)
+def _paper_route(module: nnx.Module, task: Task, mending: bool = True) -> NetworkRoute:
+    return NetworkRoute(FlaxLearner(module, PIECE_SIZE), task, mending=mending, hook=jostle)
 
 
 def _single_branch(channels: Sequence[int], task: Task) -> NetworkRoute:
-    return _paper_route(Cnn(channels, task.n_samples, task.n_classes, np.random.default_rng(task.seed)), task)
+    module = Cnn(channels, task.n_samples, task.n_classes, np.random.default_rng(task.seed))
+    loop_alone = task.inputs == "hybrid" and tuple(channels) == (task.n_channels - 1,)
+    return _paper_route(module, task, mending=not loop_alone)
 
 
 def _branches(task: Task) -> tuple[tuple[int, ...], tuple[int, ...]]:

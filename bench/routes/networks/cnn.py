@@ -13,6 +13,7 @@ from sagnac.bench.routes.networks.layers import (
     Dense,
     average_pairs,
     band_filters,
+    band_mixtures,
     by_frames,
     convolve,
     parameter,
@@ -48,8 +49,8 @@ class Encoder(nnx.Module):
         self.stride = first_stride(n_samples)
         taps = max(2 * self.stride, 32)
         self.bands = parameter(by_frames(band_filters(taps, BANDS, rng), self.stride))
-        shape = (n_channels * self.stride, taps // self.stride, MIXTURES)
-        self.mixtures = parameter(rng.normal(0, (taps * n_channels) ** -0.5, shape))
+        weights = rng.normal(0, n_channels**-0.5, (n_channels, MIXTURES))
+        self.mixtures = parameter(np.concatenate(band_mixtures(taps, self.stride, BANDS, weights, rng)))
         self.now, self.overall = Dense(BANDS, LOCAL, rng, gain=1), Dense(BANDS, LOCAL, rng, gain=1)
         self.merge = Dense(2 * LOCAL + MIXTURES, WIDTH, rng)
         self.layers = nnx.List(Conv(WIDTH, WIDTH, *shape, rng) for shape in ((4, 2), (4, 2), (4, 2), (5, 1)))

@@ -90,3 +90,11 @@ def band_filters(taps: int, bands: int, rng: np.random.Generator) -> Float[np.nd
     spectra[np.arange(bins), band] = np.exp(2j * np.pi * rng.random(bins))
     filters = np.fft.irfft(spectra, taps, axis=0) * np.hanning(taps + 2)[1:-1, None]
     return (filters / np.linalg.norm(filters, axis=0))[:, None]
+
+
+def band_mixtures(
+    taps: int, stride: int, bands: int, weights: Float[np.ndarray, "channel mixture"], rng: np.random.Generator
+) -> Float[np.ndarray, "channel span part mixture"]:
+    """Filters that each add up one band of all channels, where relations show sooner than through random taps."""
+    filters = by_frames(band_filters(taps, bands, rng), stride)[..., np.arange(weights.shape[1]) % bands]
+    return filters * weights[:, None, None]

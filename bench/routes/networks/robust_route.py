@@ -13,7 +13,6 @@ from sagnac.bench.routes.networks.mishaps import Mishaps
 from sagnac.bench.routes.networks.robust import Parts, RobustNet
 from sagnac.bench.routes.networks.route import NetworkRoute
 from sagnac.bench.routes.networks.scales import fit_sensor_scales
-from sagnac.bench.routes.networks.slips import mend_slips
 from sagnac.bench.routes.networks.trainer import unchanged
 
 ALL_PARTS = Parts()
@@ -25,7 +24,6 @@ them. Training sets are mostly threats and a fibre is mostly calm: background ge
 class RobustRoute(NetworkRoute):
     def __init__(self, task: Task, parts: Parts = ALL_PARTS) -> None:
         hybrid = task.inputs == "hybrid"
-        slips = parts.mending and task.quantity == "phase" and task.inputs != "sagnac"
         if task.quantity == "unknown":
             # Nothing then says that gains are arbitrary, or that the top of the band holds only noise.
             parts = replace(parts, noise_floor=False)
@@ -36,12 +34,12 @@ class RobustRoute(NetworkRoute):
             FlaxLearner(module, PIECE_SIZE),
             task,
             scaling=partial(fit_sensor_scales, hybrid=hybrid),
-            repair=partial(mend_slips, hybrid=hybrid) if slips else np.asarray,
+            mending=parts.mending,
             hook=self._mishaps if parts.augmentation else unchanged,
         )
 
     def fit(self, train: Examples, validation: Examples) -> Fit:
-        self._mishaps.collect_backgrounds(self._repaired(train))
+        self._mishaps.collect_backgrounds(self._mended(train))
         self._prior = prior_correction(self.task, train.y)
         return super().fit(train, validation)
 

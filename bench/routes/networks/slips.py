@@ -16,11 +16,12 @@ def mend_slips(x: Float[np.ndarray, "segment channel time"], hybrid: bool) -> Fl
     if x.shape[2] < BLOCK:
         return x
     gauges = x[:, : x.shape[1] - hybrid]
-    jumps = gauges[..., 2:] - gauges[..., :-2]
-    suspects = np.nonzero(np.maximum(jumps.max(axis=2), -jumps.min(axis=2)) > JUMP_RAD)
-    rows = x[suspects]
-    if not len(rows):
+    wide = np.nonzero(np.ptp(gauges, axis=2) > JUMP_RAD)
+    rows = x[wide]
+    jumping = np.abs(rows[:, 2:] - rows[:, :-2]).max(axis=1) > JUMP_RAD
+    if not jumping.any():
         return x
+    suspects, rows = (wide[0][jumping], wide[1][jumping]), rows[jumping]
     mended = _unwrap_slowly(rows)
     better = (mended.var(axis=1) < rows.var(axis=1)) & (np.diff(rows).std(axis=1) < WILDEST_RAD)
     x = x.copy()
