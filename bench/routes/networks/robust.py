@@ -1,6 +1,7 @@
 """`robust-net`: small networks shared by all channels, pooled by attention and joined in time with the loop."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from jaxtyping import Array, Float
 from sagnac.bench.routes.networks import spectra
 from sagnac.bench.routes.networks.cnn import Logits, Signals, first_stride
 from sagnac.bench.routes.networks.layers import Conv, Dense, pool_over_time
+from sagnac.bench.routes.networks.warps import Draws, warp
 
 MEMBERS = 3
 LOCAL = 24
@@ -38,7 +40,9 @@ class Parts:
     committee: bool = True
 
 
-def spectrograms(x: Signals, stride: int, bridging: bool, noise_floor: bool) -> Spectrograms:
+def spectrograms(
+    x: Signals, stride: int, bridging: bool, noise_floor: bool, draws: Draws | None = None
+) -> Spectrograms:
     """Levels over each channel's own noise, which owe nothing to its sign or gain. Bridging adds a second set."""
     coefficients = spectra.transform(x, stride)
     noise = spectra.measure_noise(coefficients, 2 * spectra.REACH + 1 if bridging else 1)
@@ -51,6 +55,8 @@ def spectrograms(x: Signals, stride: int, bridging: bool, noise_floor: bool) -> 
         ratios = spectra.band_energies(view) / floor
         loudness = 1 + ratios.max(axis=(2, 3), keepdims=True) / RANGE
         levels = jnp.log(ratios / loudness + 0.5) / 2
+        if draws is not None:
+            levels = warp(levels, spectra.band_centres(stride), draws)
         # The noise's own level is the only sign of an event that is both steady and white.
         steady = jnp.log(loudness) / 4, jnp.log(floor + 1e-3) / 16
         features += [levels, *(jnp.broadcast_to(value, (*levels.shape[:3], 1)) for value in steady)]
@@ -129,22 +135,11 @@ class RobustNet(nnx.Module):
         self.members = nnx.List(Member(n_classes, hybrid, parts, rng) for _ in range(MEMBERS if parts.committee else 1))
         self.deterministic = True
 
-    def __call__(
-        self, x: Signals, shift: Float[Array, " segment"] | None = None
-    ) -> Float[Array, "segment *member label"]:
-        """In training, each member's logits, so that each learns alone. Otherwise the log of their mean probability.
-
-        `shift` is the share of the segment by which time is turned round.
-        """
-        sensors = [
-            spectrograms(x[:, : x.shape[1] - self.hybrid], self.stride, self.parts.bridging, self.parts.noise_floor)
-        ]
+    def __call__(self, x: Signals, draws: Draws | None = None) -> Float[Array, "segment *member label"]:
+        """In training, each member's logits, so that each learns alone. Otherwise the log of their mean probability."""
+        view = partial(spectrograms, stride=self.stride, noise_floor=self.parts.noise_floor, draws=draws)
+        sensors = [view(x[:, : x.shape[1] - self.hybrid], bridging=self.parts.bridging)]
         if self.hybrid:
-            sensors.append(spectrograms(x[:, -1:], self.stride, False, self.parts.noise_floor))
-        if shift is not None:
-            # One shift for the batch. Shifting the signals instead would put a click at the seam.
-            steps = sensors[0].shape[2]
-            order = (jnp.arange(steps) + (shift[0] * steps).astype(int)) % steps
-            sensors = [jnp.take(sensor, order, axis=2, mode="clip") for sensor in sensors]
+            sensors.append(view(x[:, -1:], bridging=False))
         logits = jnp.stack([member(*sensors) for member in self.members], axis=1)
         return jax.nn.logsumexp(jax.nn.log_softmax(logits), axis=1) if self.deterministic else logits

@@ -15,6 +15,7 @@ SLOW = 4
 """Samples a stride of the low-passed signal. They stand in for the lowest bins, which are too coarse."""
 SLOW_TAPS = 128
 SLOW_BANDS = 12
+SLOW_CYCLES = 0.008 + 0.425 * np.linspace(0, 1, SLOW_BANDS) ** 2
 FAST_BANDS = 8
 BANDS = SLOW_BANDS + FAST_BANDS
 NOISE_BAND = (0.65, 0.9)
@@ -97,12 +98,16 @@ def band_energies(coefficients: Coefficients) -> Float[Array, "segment channel s
     return energies.reshape(segments, channels, -1, BANDS)
 
 
+def band_centres(stride: int) -> Float[np.ndarray, " band"]:
+    """In bins of the cosine transform."""
+    return np.append(2 * SLOW * SLOW_CYCLES, np.geomspace(SLOW, NOISE_BAND[1] * stride, FAST_BANDS))
+
+
 def _wavelets() -> Float[np.ndarray, "tap part"]:
     """Real, then imaginary parts. For `paper` they lie from 3 to 180 Hz, and last from 300 to 40 ms."""
-    cycles = 0.008 + 0.425 * np.linspace(0, 1, SLOW_BANDS) ** 2
     time = np.arange(SLOW_TAPS)[:, None] - (SLOW_TAPS - 1) / 2
-    length = np.clip(1.5 / np.gradient(cycles), 16, SLOW_TAPS)
-    wavelets = np.cos(np.pi * np.clip(time / length, -0.5, 0.5)) ** 2 * np.exp(2j * np.pi * cycles * time)
+    length = np.clip(1.5 / np.gradient(SLOW_CYCLES), 16, SLOW_TAPS)
+    wavelets = np.cos(np.pi * np.clip(time / length, -0.5, 0.5)) ** 2 * np.exp(2j * np.pi * SLOW_CYCLES * time)
     wavelets /= np.linalg.norm(wavelets, axis=0)
     return np.hstack([wavelets.real, wavelets.imag]).astype(np.float32)
 

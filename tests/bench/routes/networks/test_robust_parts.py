@@ -7,8 +7,9 @@ from scipy.signal import detrend, resample_poly
 
 from sagnac.bench.routes.interface import Examples
 from sagnac.bench.routes.networks import spectra
+from sagnac.bench.routes.networks.ambient import fade_noise
 from sagnac.bench.routes.networks.augment import jostle
-from sagnac.bench.routes.networks.mishaps import Mishaps, fade_noise
+from sagnac.bench.routes.networks.mishaps import Mishaps
 from sagnac.bench.routes.networks.slips import mend_slips
 from sagnac.bench.rows import Rows
 
