@@ -1,6 +1,7 @@
 """Writing a dataset block by block, so that it never has to fit in memory."""
 
 import json
+import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import compress
@@ -10,15 +11,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+import zarr
+from zarr.codecs import BloscCodec
 
 from sagnac.data import schema
 from sagnac.data.blocks import Block, Signals, blocks_of
 from sagnac.data.health import block_faults, total_faults
 from sagnac.data.schema import Header
-from sagnac.data.zarr_files import StoredArray, write_group, write_text
 from sagnac.jobs import building_folder, output_path, run_units
 
 CHUNK_BYTES = 4 << 20
+_WRITING: Any = {"write_empty_chunks": True}
 _VARIABLES = ("otdr", "sagnac", *schema.TEXT_COLUMNS, *schema.PLACE_COLUMNS, *schema.TRUTH_COLUMNS)
 
 
@@ -46,16 +49,16 @@ def write_dataset(
     blocks = blocks_of(header, chunks)
     _keep_freed_memory()
     with building_folder(path, {**recipe, "chunks": chunks}, overwrite, written_variables) as draft:
-        arrays = _signal_arrays(draft.path, header, chunks)
+        arrays = _signal_arrays(draft.path, header, chunks, fresh=not any(draft.done.glob("*.json")))
         write = partial(_write_block, arrays, fill, count_faults)
         found = run_units(write, blocks, description, draft.done, threads=threads)
         attrs = header_attrs(header)
         if count_faults:
             attrs["health"] = total_faults(header, blocks, [result.pop("faults") for result in found])
-        for array in arrays.values():
-            array.write_metadata()
-        _write_columns(draft.path, _completed(table, blocks, found))
-        write_group(draft.path, attrs)
+        columns = {name: ("segment", values) for name, values in _completed(table, blocks, found).items()}
+        # zarr warns of consolidated metadata, but without it every reader is warned.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            xr.Dataset(columns, attrs=attrs).to_zarr(draft.path, mode="a", consolidated=True, zarr_format=3)
         if finish is not None:
             finish(draft.path)
     return schema.open_dataset(path)
@@ -75,11 +78,24 @@ def _keep_freed_memory() -> None:
     np.empty(30 << 20, np.uint8)
 
 
-def _signal_arrays(path: Path, header: Header, chunks: tuple[int, int, int]) -> dict[str, StoredArray]:
-    def signal(name: str, dims: tuple[str, ...], dtype: np.dtype, **attrs: str) -> StoredArray:
+def _signal_arrays(path: Path, header: Header, chunks: tuple[int, int, int], fresh: bool) -> dict[str, zarr.Array]:
+    def signal(name: str, dims: tuple[str, ...], dtype: np.dtype, **attrs: Any) -> zarr.Array:
+        if not fresh:
+            return zarr.open_array(path / name, mode="r+", zarr_format=3).with_config(_WRITING)
         axes = [schema.OTDR_DIMS.index(dim) for dim in dims]
         shape, chunk = (tuple(sizes[axis] for axis in axes) for sizes in (header.shape, chunks))
-        return StoredArray(path / name, dims, shape, chunk, dtype, attrs)
+        return zarr.create_array(
+            path / name,
+            shape=shape,
+            chunks=chunk,
+            dtype=dtype,
+            # Noisy floats barely compress, and trying costs more than making them.
+            compressors=BloscCodec(cname="lz4", shuffle="bitshuffle") if dtype.kind in "iu" else None,
+            dimension_names=dims,
+            attributes=attrs,
+            overwrite=True,
+            config=_WRITING,
+        )
 
     dtype = np.dtype(header.dtype)
     arrays = {"otdr": signal("otdr", schema.OTDR_DIMS, dtype, quantity=header.quantity, units=header.units)}
@@ -90,12 +106,12 @@ def _signal_arrays(path: Path, header: Header, chunks: tuple[int, int, int]) -> 
 
 
 def _write_block(
-    arrays: Mapping[str, StoredArray], fill: Callable[[Block], Signals], count_faults: bool, block: Block
+    arrays: Mapping[str, zarr.Array], fill: Callable[[Block], Signals], count_faults: bool, block: Block
 ) -> dict[str, Any]:
     signals = fill(block)
-    arrays["otdr"].write_chunk((block.segments, block.channels, block.samples), signals.otdr)
+    arrays["otdr"][block.segments, block.channels, block.samples] = np.asarray(signals.otdr)
     if signals.sagnac is not None and block.channels.start == 0:
-        arrays["sagnac"].write_chunk((block.segments, block.samples), signals.sagnac)
+        arrays["sagnac"][block.segments, block.samples] = np.asarray(signals.sagnac)
     found: dict[str, Any] = {name: np.asarray(values) for name, values in signals.columns.items()}
     return found | ({"faults": block_faults(block, signals)} if count_faults else {})
 
@@ -109,13 +125,6 @@ def _completed(table: pd.DataFrame, blocks: list[Block], found: list[dict[str, A
         **{name: table[name].to_numpy() for name in table},
         **{name: np.concatenate([columns[name] for columns in firsts]) for name in firsts[0]},
     }
-
-
-def _write_columns(path: Path, columns: Mapping[str, np.ndarray]) -> None:
-    if others := {name: ("segment", values) for name, values in columns.items() if name not in schema.TEXT_COLUMNS}:
-        xr.Dataset(others).to_zarr(path, mode="a", consolidated=False)  # it encodes times and missing values
-    for name in schema.TEXT_COLUMNS:
-        write_text(path / name, "segment", columns[name])
 
 
 def header_attrs(header: Header) -> dict[str, Any]:
