@@ -1,12 +1,14 @@
 import jax
 import numpy as np
 import pytest
+from scipy.signal import detrend
 
 from sagnac.bench.routes.interface import Examples, UnsuitableError
 from sagnac.bench.routes.networks import NETWORK_ROUTES
 from sagnac.bench.routes.networks.scales import fit_scales
 from sagnac.bench.rows import Rows
 from sagnac.errors import SagnacError
+from tests.relations import signs
 
 
 @pytest.fixture(scope="module", params=["cnn", "fusion-cnn"])
@@ -100,3 +102,27 @@ def test_scales_ignore_a_few_loud_segments_and_survive_a_dead_channel():
     scales = fit_scales(Rows.of(x))
     np.testing.assert_allclose(scales.gain.ravel(), [0.5, 100, 1], rtol=0.02)
     np.testing.assert_allclose(scales.centre.ravel(), 7, atol=0.05)
+
+
+@pytest.mark.parametrize(("quantity", "mends"), [("phase", True), ("intensity", False)])
+def test_a_saved_network_sees_through_slips_of_phase_only(quantity, mends, make_task, tones):
+    route = NETWORK_ROUTES["fusion-cnn"](make_task({"epochs": 1}, quantity=quantity))
+    route.fit(tones(48, 0), tones(9, 1))
+    restored = NETWORK_ROUTES["fusion-cnn"](make_task())
+    restored.load_state(route.state())
+    clean = detrend(0.2 * tones(9, 2).x[:])
+    slipped = detrend(clean + 2 * np.pi * (np.arange(256, dtype=np.float32) > 100))
+    assert np.allclose(restored.predict_proba(slipped), route.predict_proba(clean), atol=1e-3) == mends
+
+
+def test_fusion_learns_a_class_that_lies_only_in_the_signs_of_three_channels(make_task, accuracy):
+    def examples(count, seed):
+        rng, y = np.random.default_rng(seed), np.arange(count) % 4
+        x = 0.5 * rng.standard_normal((count, 8, 256))
+        x[:, :3] += signs(rng, y, 256)
+        return Examples(Rows.of(x.astype(np.float32)), y)
+
+    halves = {"branch_a": (0, 1, 2, 3), "branch_b": (4, 5, 6, 7)}
+    route = NETWORK_ROUTES["fusion-cnn"](make_task({"epochs": 10}, classes=tuple("abcd"), n_channels=8, **halves))
+    route.fit(examples(200, 0), examples(40, 1))
+    assert accuracy(route, examples(200, 2)) > 0.9

@@ -11,6 +11,7 @@ from sagnac.bench.routes.networks.ambient import fade_noise
 from sagnac.bench.routes.networks.augment import jostle
 from sagnac.bench.routes.networks.mishaps import Mishaps
 from sagnac.bench.routes.networks.slips import mend_slips
+from sagnac.bench.routes.networks.warps import PITCH_OCTAVES, warp
 from sagnac.bench.rows import Rows
 
 
@@ -116,3 +117,30 @@ def test_bridging_equal_channels_never_gives_a_negative_variance():
     x = np.random.default_rng(0).standard_normal((200, 8, 512), np.float32)
     x[:, 1:7] = 30 * x[:, 1:2]
     assert analyse(x)[2].min() >= 0
+
+
+def test_a_warp_turns_time_round_and_moves_a_tone_by_its_share_of_an_octave():
+    centres = 2 ** (PITCH_OCTAVES * np.arange(5))
+    levels = np.zeros((3, 1, 10, 5), np.float32)
+    levels[:, 0, 4, 2] = 1
+    warped = warp(levels, centres, np.float32([[0, 0.5, 0.5], [0.31, 0.5, 0.5], [0, 0.5, 0.75]]))
+    np.testing.assert_allclose(warped[0], levels[0], atol=1e-6)
+    np.testing.assert_allclose(warped[1], np.roll(levels[1], -3, axis=1), atol=1e-6)
+    np.testing.assert_allclose(warped[2, 0, 4], [0, 0.5, 0.5, 0, 0], atol=1e-6)
+
+
+def test_a_tone_at_a_bands_stated_centre_is_loudest_in_that_band():
+    bands = np.array([3, 6, 9, 13, 15, 17])
+    cycles = spectra.band_centres(32)[bands][None, :, None] / 64
+    energies = analyse(np.sin(2 * np.pi * cycles * np.arange(20_000)).astype(np.float32))[1]
+    np.testing.assert_array_equal(energies.mean(axis=2).argmax(axis=-1)[0], bands)
+
+
+def test_data_of_unknown_quantity_gets_no_hum(make_task):
+    x = np.random.default_rng(0).standard_normal((60, 8, 4096), np.float32)
+
+    def strongest_tone(quantity):
+        power = np.abs(np.fft.rfft(Mishaps(make_task(quantity=quantity))(np.random.default_rng(0), x)[0])) ** 2
+        return np.median(power.sum(axis=1).max(axis=1) / power.sum(axis=1).mean(axis=1))
+
+    assert strongest_tone("unknown") < 5 < strongest_tone("phase")
