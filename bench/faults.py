@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from sagnac.bench.preprocess import MISSING_ABOVE
 from sagnac.bench.routes.interface import Inputs
-from sagnac.data.batches import batch_digests, batch_slices, read_batch
+from sagnac.data.batches import batch_digests, map_batches
 from sagnac.data.health import extremes
-from sagnac.jobs import run_units
 
 MAX_MISSING = 0.01
 """A channel that lacks more than this share of its samples is dead."""
@@ -32,20 +30,16 @@ def find_faults(otdr: np.ndarray, sagnac: np.ndarray | None, inputs: Inputs) -> 
 
 
 def channel_faults(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same for one sensor's (segment, channel, time) samples. A file format's fill value counts as missing."""
+    """The same for one sensor's (segment, channel, time) samples."""
     low, high, missing = extremes(x)
-    if max(-low.min(), high.max()) >= MISSING_ABOVE:
-        low, high, missing = extremes(np.where(np.abs(x) < MISSING_ABOVE, x, np.nan))
     return (low >= high) | (missing > MAX_MISSING * x.shape[-1]), missing > 0
 
 
 def survey(dataset: xr.Dataset, inputs: Inputs) -> Survey:
     """Each segment's digest and faults, from one reading of the dataset."""
-    batches = run_units(partial(_survey, dataset, inputs), batch_slices(dataset), "Reading", threads=2)
-    digests, dead, gaps = zip(*batches, strict=True)
+    digests, dead, gaps = zip(*map_batches(dataset, partial(_survey, inputs)), strict=True)
     return Survey([digest for batch in digests for digest in batch], np.concatenate(dead), np.concatenate(gaps))
 
 
-def _survey(dataset: xr.Dataset, inputs: Inputs, segments: slice) -> Survey:
-    otdr, sagnac = read_batch(dataset, segments)
+def _survey(inputs: Inputs, otdr: np.ndarray, sagnac: np.ndarray | None) -> Survey:
     return Survey(batch_digests(otdr, sagnac), *find_faults(otdr, sagnac, inputs))

@@ -11,11 +11,10 @@ import numpy as np
 from jaxtyping import Array, Float, Shaped
 from pydantic import Field
 
+from sagnac.data.schema import MISSING_ABOVE
 from sagnac.errors import SagnacError
 from sagnac.settings import Settings
 
-MISSING_ABOVE = 1e30
-"""A larger magnitude is a file format's mark for a missing sample."""
 PASSBAND = 0.9
 """The share of the band below a low-pass filter's cutoff that it leaves untouched."""
 STOPBAND_DB = 60.0

@@ -1,6 +1,8 @@
 """Reading a dataset a batch at a time, and fingerprinting its content."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import xarray as xr
@@ -9,6 +11,7 @@ import xxhash
 from sagnac.jobs import run_units
 
 BATCH_BYTES = 32 << 20
+T = TypeVar("T")
 
 
 def batch_slices(dataset: xr.Dataset, batch_bytes: int = BATCH_BYTES) -> list[slice]:
@@ -28,14 +31,18 @@ def read_batch(dataset: xr.Dataset, segments: slice | np.ndarray) -> tuple[np.nd
     return dataset["otdr"].variable[segments].values, sagnac
 
 
+def map_batches(dataset: xr.Dataset, work: Callable[[np.ndarray, np.ndarray | None], T]) -> list[T]:
+    """`work(otdr, sagnac)` for each batch in turn."""
+    return run_units(partial(_on_batch, dataset, work), batch_slices(dataset), "Reading", threads=2)
+
+
+def _on_batch(dataset: xr.Dataset, work: Callable[[np.ndarray, np.ndarray | None], T], segments: slice) -> T:
+    return work(*read_batch(dataset, segments))
+
+
 def segment_digests(dataset: xr.Dataset) -> list[str]:
     """For each segment, 32 hex digits: 16 from its φ-OTDR samples, then 16 from its Sagnac samples."""
-    batches = run_units(partial(_digests, dataset), batch_slices(dataset), "Reading", threads=2)
-    return [digest for batch in batches for digest in batch]
-
-
-def _digests(dataset: xr.Dataset, segments: slice) -> list[str]:
-    return batch_digests(*read_batch(dataset, segments))
+    return [digest for batch in map_batches(dataset, batch_digests) for digest in batch]
 
 
 def batch_digests(otdr: np.ndarray, sagnac: np.ndarray | None) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sagnac.data.blocks import Block, Signals
-from sagnac.data.schema import Header
+from sagnac.data.schema import MISSING_ABOVE, Header
 
 _MOST_NAMED = 10
 
@@ -31,15 +31,15 @@ def block_faults(block: Block, signals: Signals) -> Faults:
 
 
 def extremes(samples: np.ndarray) -> np.ndarray:
-    """The least and greatest finite value and the count of others, as (3, segment, channel)."""
+    """The least and greatest value, and the count of NaNs, infinities and fill values, as (3, segment, channel)."""
     low, high = samples.min(-1).astype(float), samples.max(-1).astype(float)
     missing = np.zeros_like(low)
-    if (flawed := ~(np.isfinite(low) & np.isfinite(high))).any():
+    if (flawed := ~(np.maximum(-low, high) < MISSING_ABOVE)).any():
         rows = samples[flawed]
-        is_finite = np.isfinite(rows)
-        low[flawed] = rows.min(-1, where=is_finite, initial=np.inf)
-        high[flawed] = rows.max(-1, where=is_finite, initial=-np.inf)
-        missing[flawed] = (~is_finite).sum(-1)
+        present = np.abs(rows) < np.float32(MISSING_ABOVE)
+        low[flawed] = rows.min(-1, where=present, initial=np.inf)
+        high[flawed] = rows.max(-1, where=present, initial=-np.inf)
+        missing[flawed] = (~present).sum(-1)
     return np.stack([low, high, missing])
 
 
@@ -83,7 +83,7 @@ def health_warnings(health: Mapping[str, Any]) -> list[str]:
     if count := health["non_finite_segments"]:
         first = ", ".join(map(str, health["first_non_finite_segments"])) + "..." * (count > _MOST_NAMED)
         found.append(
-            f"Samples that are NaN or infinite: {health['non_finite_samples']:,}, "
+            f"Samples that are NaN, infinite or a fill value: {health['non_finite_samples']:,}, "
             f"in {count:,} of {total:,} segments (number {first})."
         )
     if dead := health["dead_channels"]:

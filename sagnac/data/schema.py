@@ -12,6 +12,8 @@ import xarray as xr
 from sagnac.errors import SagnacError
 
 FORMAT_VERSION = 1
+MISSING_ABOVE = 1e30
+"""A larger magnitude is a file format's mark for a missing sample."""
 UNKNOWN = "unknown"
 OTDR_DIMS = ("segment", "channel", "time")
 SAGNAC_DIMS = ("segment", "time")

@@ -18,7 +18,7 @@ def test_info_counts_a_store_that_plain_xarray_wrote(tmp_path, cli):
     assert (found["segments"], found["channels"], found["samples"], found["sample_rate_hz"]) == (80, 4, 256, 1000)
     assert found["health"]["first_non_finite_segments"] == [7]
     text = cli("info", path).out
-    assert "[b]NA[/b]" in text and "NaN or infinite" in text
+    assert "[b]NA[/b]" in text and "NaN, infinite or" in text
 
 
 def test_a_large_dataset_uses_imports_counts_and_its_subset_does_not(tmp_path, monkeypatch):

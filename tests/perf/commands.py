@@ -49,6 +49,8 @@ def cases(n):
     if n == SIZES[0]:  # their work is set by their settings, and hardly by the data
         yield "calibrate data -o site.toml", "calibrate('data')"
         yield "grouping data -o search --set training.epochs=2", f"search_groupings('data', settings={quick})"
+        yield "study long-tail data -o tail --quick", "study('long-tail', 'data', quick=True)"
+        yield "demo -o demo", "run_demo()"
 
 
 def python(code):
@@ -67,6 +69,7 @@ def time_size(n, wanted):
             first_s, again_s = map(float, python(TWICE.format(call=call)).split())
             record = "record" in arguments
             name, size = command + " --record" * ("--record" in arguments), f"{n // 100} s" if record else f"{n:,}"
+            size = {"demo": "1,500"}.get(command, size)
             print(
                 f"| `{name}` | {size} | {elapsed_s:.1f} | {peak_mib:.0f} | {first_s:.1f} | {again_s:.2f} |", flush=True
             )
