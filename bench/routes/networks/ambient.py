@@ -11,6 +11,9 @@ TONES = 4
 HUM_CYCLES = (0.002, 0.08)
 """7 to 270 Hz in `paper`."""
 HUM_DB = -20.0
+DRONE_CYCLES = (0.012, 0.08)
+DRONE_CHANCE = 0.5
+HARMONICS = 5
 RUMBLE_CYCLES = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032)
 SWAY_CYCLES = (0.001, 0.0014, 0.002, 0.0028, 0.004)
 SWAY_CHANCE = 0.6
@@ -34,9 +37,21 @@ def hum(rng: np.random.Generator, channels: int, samples: int) -> Channels:
     return (2 * strengths * patterns).astype(np.float32) @ np.sin(angles)
 
 
+def drone(rng: np.random.Generator, channels: int, samples: int) -> Channels:
+    """A machine's tone, up to about as strong as noise of variance 1, with the harmonics that speckle adds to it."""
+    cycles = math.exp(rng.uniform(math.log(DRONE_CYCLES[0]), math.log(DRONE_CYCLES[1])))
+    orders = np.arange(1, HARMONICS + 1)
+    time = np.arange(samples, dtype=np.float32) + np.float32(rng.integers(1000))
+    tones = np.sin((2 * np.pi * cycles * orders[:, None]).astype(np.float32) * time)
+    strengths = 10 ** rng.uniform(-1, 0.3) * orders ** -rng.uniform(0, 1.5)
+    return (strengths * rng.standard_normal((channels, HARMONICS))).astype(np.float32) @ tones
+
+
 def restlessness(rng: np.random.Generator, channels: int, samples: int) -> Channels:
-    """A lasting hum and rumble, and often a slow sway, up to some 20 dB over noise of variance 1."""
+    """A lasting hum and rumble, often with a drone or a slow sway, up to some 20 dB over noise of variance 1."""
     added = hum(rng, channels, samples) * np.float32(10 ** rng.uniform(-0.2, 1.1))
+    if rng.random() < DRONE_CHANCE:
+        added += drone(rng, channels, samples)
     shapes = [(corner, 0.5) for corner in rng.choice(RUMBLE_CYCLES, 2)]
     if rng.random() < SWAY_CHANCE:
         shapes.append((rng.choice(SWAY_CYCLES), SWAY_QUALITY))
