@@ -36,8 +36,9 @@ class MiniRocket:
 
     def __init__(self, task):
         from aeon.transformations.collection.convolution_based import MiniRocket
+        from numba import get_num_threads
 
-        self.rocket = MiniRocket(n_jobs=-1, random_state=task.seed)
+        self.rocket = MiniRocket(n_jobs=get_num_threads(), random_state=task.seed)
 
     def fit(self, train, validation):
         self.scales = fit_scales(train.x)
