@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sagnac.bench import metrics
+from sagnac.bench import groups, metrics
 from sagnac.bench.corpus import Corpus
 from sagnac.bench.model import BATCH, Model, ModelCard
 from sagnac.bench.routes.interface import Builder, Examples, Fit, Route, Task
@@ -58,7 +58,8 @@ class Trial:
 def examples(corpus: Corpus, views: tuple[str, ...], task: Task, rows: np.ndarray) -> Examples:
     """The rows whose class the task has."""
     y = metrics.positions(corpus.table["label"].iloc[rows], task.classes)
-    return Examples(corpus.rows(views).take(rows[y >= 0]), y[y >= 0])
+    kept = rows[y >= 0]
+    return Examples(corpus.rows(views).take(kept), y[y >= 0], groups.recordings(corpus.table.iloc[kept]))
 
 
 def run_trial(corpus: Corpus, name: str, build: Builder, task: Task, fold: Fold) -> Trial:

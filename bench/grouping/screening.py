@@ -1,5 +1,7 @@
 """The fusion network trained for one grouping."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sagnac.bench.grouping.halvings import Grouping
@@ -18,7 +20,7 @@ def screen_grouping(grouping: Grouping, task: Task, train: Examples, validation:
     """
     order, size = grouping.branch_a + grouping.branch_b, len(grouping.branch_a)
     route = BUILT_IN[ROUTE].build(task.model_copy(update=Grouping.of(range(size), len(order))._asdict()))
-    train, validation = (Examples(part.x.channels(order), part.y) for part in (train, validation))
+    train, validation = (replace(part, x=part.x.channels(order)) for part in (train, validation))
     route.fit(train, validation)
     return score_route(route, task, validation)
 

@@ -54,6 +54,8 @@ class Examples:
     x: Rows
     y: np.ndarray
     """Positions in `Task.classes`."""
+    recordings: np.ndarray | None = None
+    """A number for each segment, which those of one recording share."""
 
     def __len__(self) -> int:
         return len(self.y)

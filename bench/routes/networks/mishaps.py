@@ -107,7 +107,7 @@ def _add_hum(rng: np.random.Generator, fibre: Channels, loop: Channels) -> None:
 def _add_noise(rng: np.random.Generator, x: Channels, shared_ends: bool) -> float:
     """Gives the typical factor by which the noise grew."""
     share = rng.random()
-    x += np.float32(np.sort(noise_levels(x))[len(x) // 2] * share) * fade_noise(rng, *x.shape, shared_ends)
+    x += np.float32(np.sort(noise_levels(x))[len(x) // 2] * share) * fade_noise(rng, len(x), x.shape[1], shared_ends)
     return math.hypot(1, share)
 
 

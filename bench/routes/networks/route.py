@@ -1,6 +1,7 @@
 """A network as a route: scales, training, calibrated probabilities and saving."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import softmax
@@ -65,4 +66,4 @@ class NetworkRoute:
 
     def _mended(self, examples: Examples) -> Examples:
         rows = examples.x
-        return Examples(Rows(rows.shape, rows.dtype, lambda segments: self.mend(rows[segments])), examples.y)
+        return replace(examples, x=Rows(rows.shape, rows.dtype, lambda segments: self.mend(rows[segments])))

@@ -80,7 +80,7 @@ def train_network(
     rng = np.random.default_rng([task.seed, 1])
     steps = math.ceil(max(len(train), settings.min_epoch_segments) / settings.batch_size)
     weights = validation_weights(task.imbalance, validation.y, task.n_classes)
-    rule = StoppingRule(settings.patience)
+    rule = StoppingRule(settings.patience, validation.recordings)
     history = []
     learner.start(objective(task.imbalance, train.y, task.n_classes, settings.focal_gamma), settings)
     for epoch in range(1, settings.epochs + 1):

@@ -14,10 +14,14 @@ def brier_scores(logits: Logits, labels: np.ndarray) -> PerSegment:
     return ((softmax(logits, axis=1) - np.eye(logits.shape[1])[labels]) ** 2).sum(axis=1)
 
 
-def clearly_worse(scores: PerSegment, others: PerSegment) -> bool:
-    """Whether the mean of `scores` is higher by more than two standard errors of the paired difference."""
-    gaps = scores - others
-    return len(gaps) > 1 and bool(gaps.mean() > 2 * gaps.std(ddof=1) / np.sqrt(len(gaps)) + 1e-3)
+def standard_error(values: PerSegment, recordings: np.ndarray | None) -> float:
+    """Of their mean. The segments of a recording rise and fall together, so it counts as one draw."""
+    deviations = values - values.mean()
+    sums = [deviations]
+    if recordings is not None:
+        sums.append(np.bincount(np.unique(recordings, return_inverse=True)[1], deviations))
+    variances = [(part**2).sum() * len(part) / (len(part) - 1) for part in sums if len(part) > 1]
+    return float(np.sqrt(max(variances, default=np.inf))) / len(values)
 
 
 class StoppingRule:
@@ -26,15 +30,15 @@ class StoppingRule:
     The best epoch of a small validation set is mostly luck, and later weights have had the smaller steps.
     """
 
-    def __init__(self, patience: int) -> None:
-        self._patience = patience
+    def __init__(self, patience: int, recordings: np.ndarray | None = None) -> None:
+        self._patience, self._recordings = patience, recordings
         self._scores: list[PerSegment] = []
         self.kept_epoch = 0
 
     def keeps(self, scores: PerSegment) -> bool:
         """Record the next epoch's scores, and say whether its weights are now the ones to keep."""
         self._scores.append(scores)
-        if not clearly_worse(scores, min(self._scores, key=np.mean)):
+        if not self._clearly_worse(scores, min(self._scores, key=np.mean)):
             self.kept_epoch = len(self._scores)
         return self.kept_epoch == len(self._scores)
 
@@ -46,7 +50,12 @@ class StoppingRule:
     def still_improving(self) -> bool:
         """Whether the last epoch clearly beats all of the first three quarters. One epoch cannot show otherwise."""
         earlier = self._scores[: len(self._scores) * 3 // 4]
-        return not earlier or clearly_worse(min(earlier, key=np.mean), self._scores[-1])
+        return not earlier or self._clearly_worse(min(earlier, key=np.mean), self._scores[-1])
+
+    def _clearly_worse(self, scores: PerSegment, others: PerSegment) -> bool:
+        """Whether the mean of `scores` is higher by more than two standard errors of the paired difference."""
+        gaps = scores - others
+        return bool(gaps.mean() > 2 * standard_error(gaps, self._recordings) + 1e-3)
 
 
 def fit_temperature(logits: Logits, labels: np.ndarray, weights: PerSegment) -> float:

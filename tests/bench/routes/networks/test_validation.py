@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from scipy.stats import sem
 from sklearn.metrics import brier_score_loss
 
-from sagnac.bench.routes.networks.validation import StoppingRule, brier_scores, fit_temperature
+from sagnac.bench.routes.networks.validation import StoppingRule, brier_scores, fit_temperature, standard_error
 
 
 def follow(means, patience=3, spread=0.01, segments=100):
@@ -30,6 +31,22 @@ def test_overfitting_stops_training_and_the_best_epoch_is_kept():
 def test_a_lucky_epoch_on_few_segments_stops_nothing():
     rule, epochs = follow([0.5, 0.3, 0.4, 0.4, 0.4, 0.4], spread=0.5, segments=6)
     assert (epochs, rule.kept_epoch) == (6, 6)
+
+
+def test_copies_of_a_segment_do_not_shrink_the_standard_error():
+    values, recordings = np.random.default_rng(0).standard_normal(12), np.arange(12).repeat(30)
+    assert standard_error(values, None) == pytest.approx(sem(values))
+    assert standard_error(values[recordings], 7 * recordings) == pytest.approx(sem(values))
+    assert standard_error(values, np.zeros(12, int)) == pytest.approx(sem(values))
+
+
+def test_an_epoch_that_is_lucky_on_one_long_recording_is_not_kept():
+    recordings = np.arange(20).repeat(40)
+    lucky, later = 1.0 * (recordings > 17), 1.0 * (recordings > 16)
+    for known, kept in ((recordings, 2), (None, 1)):
+        rule = StoppingRule(3, known)
+        rule.keeps(lucky), rule.keeps(later)
+        assert rule.kept_epoch == kept
 
 
 def test_only_a_score_that_falls_to_the_end_is_flagged_as_still_improving():
