@@ -19,6 +19,8 @@ from sagnac.bench.preprocess import unit_peak
 WINDOW_RATIO = 8
 LOWEST_BIN = 4
 """A short window's lower bins are left to the next longer window."""
+MOST_PRODUCT_BINS, MOST_PRODUCT_WINDOW = 64, 4096
+"""Up to these sizes, a matrix product finds the wanted bins sooner than an FFT finds them all."""
 FLOOR = 1e-14
 """Relative to a channel's squared peak: about what float32 rounding leaves in a band."""
 
@@ -80,8 +82,14 @@ def _band_power(x: Float[Array, "channel time"], part: Resolution) -> Float[Arra
     halves = x[:, : x.shape[-1] // hop * hop].reshape(len(x), -1, hop)
     frames = jnp.concatenate([halves[:, :-1], halves[:, 1:]], axis=-1)
     hann = np.hanning(window + 1)[:-1].astype(np.float32)
-    spectrum = jnp.fft.rfft(frames * hann[None, None])[..., : part.edges[-1]]
-    bins = np.arange(part.edges[-1])
+    bins = np.arange(part.edges[0], part.edges[-1])
+    if len(bins) <= MOST_PRODUCT_BINS and window <= MOST_PRODUCT_WINDOW:
+        angles = 2 * np.pi / window * np.outer(np.arange(window), bins)
+        waves = (hann[:, None] * np.hstack([np.cos(angles), np.sin(angles)])).astype(np.float32)
+        real, imaginary = jnp.split(jnp.matmul(frames, waves, precision="highest"), 2, axis=-1)
+    else:
+        spectrum = jnp.fft.rfft(frames * hann[None, None])[..., bins[0] : bins[-1] + 1]
+        real, imaginary = spectrum.real, spectrum.imag
     density = np.where(bins == hop, 1, 2) / (window * np.sum(hann**2))
     members = np.stack([density * (low <= bins) * (bins < high) for low, high in pairwise(part.edges)], axis=-1)
-    return jnp.matmul(spectrum.real**2 + spectrum.imag**2, members.astype(np.float32), precision="highest")
+    return jnp.matmul(real**2 + imaginary**2, members.astype(np.float32), precision="highest")
