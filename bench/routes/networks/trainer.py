@@ -15,6 +15,8 @@ from sagnac.bench.routes.networks.validation import StoppingRule, brier_scores, 
 from sagnac.errors import SagnacError
 
 WARM_UP_SHARE = 0.05
+DEAD_SHARE = 0.01
+"""A network has lost its active units once no segment moves its logits by this share of what a typical one did at first."""
 
 Arguments = tuple[np.ndarray, ...]
 """What a network is called with: a batch of segments, then any other arrays with a row for each segment."""
@@ -82,10 +84,14 @@ def train_network(
     weights = validation_weights(task.imbalance, validation.y, task.n_classes)
     rule = StoppingRule(settings.patience, validation.recordings)
     history = []
-    learner.start(objective(task.imbalance, train.y, task.n_classes, settings.focal_gamma), settings)
+    aim, pace = objective(task.imbalance, train.y, task.n_classes, settings.focal_gamma), 1.0
+    dead_spread = DEAD_SHARE * np.median(_deviations(_validation_logits(learner, validation, validation_hook, task)))
+    untrained = learner.state()
+    learner.start(aim, settings)
     for epoch in range(1, settings.epochs + 1):
         order = epoch_order(task.imbalance, train.y, steps * settings.batch_size, rng).reshape(steps, -1)
-        loss = train_epoch(learner, training_batches(train, order, hook, rng), learning_rates(settings, epoch, steps))
+        rates = pace * learning_rates(settings, epoch, steps)
+        loss = train_epoch(learner, training_batches(train, order, hook, rng), rates)
         logits = _validation_logits(learner, validation, validation_hook, task)
         if not (math.isfinite(loss) and np.isfinite(logits).all()):
             raise SagnacError(f"the loss is not finite in epoch {epoch}; lower training.learning_rate")
@@ -95,6 +101,11 @@ def train_network(
             kept_state, chosen = learner.state(), {"epoch": epoch, "temperature": temperature}
         if rule.exhausted:
             break
+        if _deviations(logits).max() < dead_spread:
+            # No gradient reaches a dead unit, so more epochs would only report chance as this network's score.
+            learner.load_state(untrained)
+            learner.start(aim, settings)
+            pace /= 2
     learner.load_state(kept_state)
     return Fit(learner.size, history, rule.still_improving, chosen)
 
@@ -103,6 +114,11 @@ def _validation_logits(learner: Learner, validation: Examples, hook: Hook, task:
     # The same draws in every epoch, so that epochs can be compared segment by segment.
     rng = np.random.default_rng([task.seed, 2])
     return np.concatenate([learner.logits(hook(rng, x)) for x in validation.x.batches(16)]).astype(np.float64)
+
+
+def _deviations(logits: np.ndarray) -> np.ndarray:
+    """How far each segment's logits lie from the usual ones."""
+    return np.abs(logits - np.median(logits, axis=0)).max(axis=1)
 
 
 def _validation_scores(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:

@@ -4,8 +4,10 @@ import pytest
 from scipy.signal import detrend
 
 from sagnac.bench.routes.interface import Examples, UnsuitableError
-from sagnac.bench.routes.networks import NETWORK_ROUTES
+from sagnac.bench.routes.networks import NETWORK_ROUTES, trainer
+from sagnac.bench.routes.networks.imbalance import objective
 from sagnac.bench.routes.networks.scales import fit_scales
+from sagnac.bench.routes.networks.trainer import train_epoch
 from sagnac.bench.rows import Rows
 from sagnac.errors import SagnacError
 from tests.relations import signs
@@ -126,3 +128,20 @@ def test_fusion_learns_a_class_that_lies_only_in_the_signs_of_three_channels(mak
     route = NETWORK_ROUTES["fusion-cnn"](make_task({"epochs": 10}, classes=tuple("abcd"), n_channels=8, **halves))
     route.fit(examples(200, 0), examples(40, 1))
     assert accuracy(route, examples(200, 2)) > 0.9
+
+
+def test_a_network_whose_units_die_starts_again_and_learns(make_task, tones, accuracy, monkeypatch):
+    route, deaths = NETWORK_ROUTES["cnn"](make_task()), [True]
+
+    def dying(learner, *arguments):
+        loss = train_epoch(learner, *arguments)
+        if deaths and deaths.pop():
+            state = learner.state()
+            learner.load_state(state | {"hidden.bias": state["hidden.bias"] - 1e4})
+            learner.start(objective("plain", np.arange(3), 3, 0), route.task.training)
+        return loss
+
+    monkeypatch.setattr(trainer, "train_epoch", dying)
+    fit = route.fit(tones(240, 0), tones(30, 1))
+    assert fit.history[0]["validation_accuracy"] == pytest.approx(1 / 3)
+    assert accuracy(route, tones(90, 2)) > 0.95
