@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import sagnac
+from sagnac.bench.model import FORMAT_VERSION
 from sagnac.bench.routes.registry import BUILT_IN
 from sagnac.tables import read_csv
 from tests.synthetic import QUICK, save, tones
@@ -43,13 +44,23 @@ def test_every_route_repeats_its_predictions_exactly_in_a_new_process(tmp_path):
         assert again["confidence"].tolist() == rows["confidence"].tolist(), route
 
 
-def test_a_dataset_and_models_of_format_version_1_still_open():
-    expected = read_csv(VERSION_1 / "predictions.csv")
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_dataset_and_models_of_every_format_version_still_open(version):
+    folder = VERSION_1.with_name(f"format_{version}")
+    expected = read_csv(folder / "predictions.csv")
     dataset = sagnac.open_dataset(VERSION_1 / "dataset.zarr")
     for route, rows in expected.groupby("route"):
-        found = sagnac.predict(VERSION_1 / "models" / route, dataset).loc[rows["segment"]]
+        found = sagnac.predict(folder / "models" / route, dataset).loc[rows["segment"]]
         assert dataset["label"].values[rows["segment"]].tolist() == rows["label"].tolist()
         np.testing.assert_allclose(found.filter(like="p_"), rows.filter(like="p_"), atol=1e-3, err_msg=route)
+
+
+@pytest.mark.parametrize(("route", "mends"), [("cnn", False), ("fusion-cnn", False), ("robust-net", True)])
+def test_a_network_of_version_1_mends_slips_only_if_it_was_trained_so(route, mends):
+    slipped = np.zeros((1, 3, 768), np.float32)
+    slipped[0, 0, 384:] = 2 * np.pi
+    seen = sagnac.open_model(VERSION_1 / "models" / route).route.mend(slipped)
+    np.testing.assert_allclose(seen, 0 if mends else slipped, atol=1e-5)
 
 
 @pytest.mark.parametrize("nar", [0.07, 0.25, 0.5])
@@ -95,7 +106,7 @@ def test_a_damaged_newer_or_pickled_model_is_refused(run, tmp_path):
     np.savez(folder / "arrays.npz", vectors=np.array([{}], object))
     with pytest.raises(sagnac.SagnacError, match="damaged"):
         sagnac.open_model(folder)
-    (folder / "model.json").write_text(json.dumps({"format_version": 3}))
+    (folder / "model.json").write_text(json.dumps({"format_version": FORMAT_VERSION + 1}))
     with pytest.raises(sagnac.SagnacError, match="upgrade sagnac"):
         sagnac.open_model(folder)
     with pytest.raises(sagnac.SagnacError, match=r"give .*models/stft-svm"):
