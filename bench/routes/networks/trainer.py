@@ -16,7 +16,7 @@ from sagnac.errors import SagnacError
 
 WARM_UP_SHARE = 0.05
 DEAD_SHARE = 0.01
-"""A network has lost its active units once no segment moves its logits by this share of what a typical one did at first."""
+"""A network is dead once no segment moves its logits by this share of what a typical one did untrained."""
 
 Arguments = tuple[np.ndarray, ...]
 """What a network is called with: a batch of segments, then any other arrays with a row for each segment."""
