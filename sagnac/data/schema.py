@@ -21,7 +21,10 @@ TEXT_COLUMNS = ("label", "recording", "day", "split", "source")
 SPLITS = ("train", "test")
 MAX_ASSUMED_CHANNELS = 64
 """An axis up to this long, beside a longer one, is taken for channels."""
-PLACE_COLUMNS = ("start_time", "start_m")
+PLACE_COLUMNS = ("start_time", "start_m", "start_sample", "start_channel", "recording_guessed")
+"""Each is optional. `start_sample` and `start_channel` place a segment in the file that `source` names."""
+NOT_APPLICABLE = {"start_sample": -1, "start_channel": -1, "recording_guessed": False}
+"""What stands in the columns whose type has no NaN."""
 TRUTH_COLUMNS = ("event", "scenario", "position_m", "snr_db", "fade_db", "true_lag")
 
 DatasetLike = xr.Dataset | str | Path
@@ -125,7 +128,15 @@ def shape_of(otdr: xr.DataArray | np.ndarray) -> tuple[int, int, int]:
 def segment_table(dataset: xr.Dataset) -> pd.DataFrame:
     """A row per segment: every text column (empty if absent), and its time and place where known."""
     columns = {name: _text(dataset, name) for name in TEXT_COLUMNS}
-    return pd.DataFrame(columns | {name: dataset[name].values for name in PLACE_COLUMNS if name in dataset})
+    return without_gaps(
+        pd.DataFrame(columns | {name: dataset[name].values for name in PLACE_COLUMNS if name in dataset})
+    )
+
+
+def without_gaps(table: pd.DataFrame) -> pd.DataFrame:
+    """Joining tables leaves NaN in a column that only some had. This gives integers and booleans their type back."""
+    blanks = {name: blank for name, blank in NOT_APPLICABLE.items() if name in table}
+    return table.fillna(blanks).astype({name: type(blank) for name, blank in blanks.items()})
 
 
 def _text(dataset: xr.Dataset, name: str) -> np.ndarray:

@@ -66,7 +66,7 @@ def append_plan(plan: Plan, old: Existing) -> xr.Dataset:
     if not is_new.any():
         return old.dataset
     new_table = _continue_recordings(plan.table, old_table, header)[is_new]
-    table = pd.concat([old_table, new_table], ignore_index=True)
+    table = schema.without_gaps(pd.concat([old_table, new_table], ignore_index=True))
     sources = set(new_table["source"])
     skipped = {name: cause for name, cause in header.attrs["skipped"].items() if name not in sources}
     header = replace(header, n_segments=len(table), attrs={**header.attrs, "skipped": skipped})

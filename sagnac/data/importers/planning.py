@@ -123,6 +123,12 @@ def _table(segments: list[Stretch], tracks: list[Track], timezone: str) -> pd.Da
         table["day"] = table["day"].where(table["day"] != "", days.astype(object))
     if not np.isnan(starts_m).all():
         table["start_m"] = starts_m
+    stated = [bool(segment.entry.recording or tracks[segment.track].recording) for segment in segments]
+    if (guessed := (table["recording"] != "") & ~np.array(stated)).any():
+        table["recording_guessed"] = guessed
+    if not all(tracks[s.track].is_whole_file(s.start, s.n_samples, s.n_channels) for s in segments):
+        table["start_sample"] = [tracks[segment.track].in_file(segment.start) for segment in segments]
+        table["start_channel"] = [segment.channel for segment in segments]
     return table
 
 

@@ -44,6 +44,15 @@ class Track:
     def source_at(self, sample: int) -> Source:
         return self.parts[self.part_at(sample)].source
 
+    def in_file(self, sample: int) -> int:
+        """The number that `sample` has in the file that holds it."""
+        index = self.part_at(sample)
+        return self.parts[index].record.first_sample + sample - self.starts[index]
+
+    def is_whole_file(self, start: int, n_samples: int, n_channels: int) -> bool:
+        part = self.parts[self.part_at(start)]
+        return (self.in_file(start), n_samples, n_channels) == (0, part.record.n_samples, part.n_channels)
+
     def clock_at(self, sample: int) -> int | None:
         """Nanoseconds since 1970, by the clock of the file that holds `sample`."""
         index = self.part_at(sample)

@@ -59,3 +59,18 @@ def test_a_long_file_is_read_in_slabs_to_the_same_samples(tmp_path, monkeypatch)
 def test_a_rate_that_contradicts_the_files_clocks_is_refused(tmp_path):
     with pytest.raises(SagnacError, match="clocks run at 100 Hz"):
         import_data(save_timed(tmp_path / "a.npz", ramp(0, 100), 0), sample_rate_hz=200)
+
+
+def test_a_segment_has_its_place_in_its_file_and_a_guessed_recording_is_marked(tmp_path):
+    output = tmp_path / "d.zarr"
+    whole = import_data(save(tmp_path / "whole.npy", ramp(0, 100, 2)), output, sample_rate_hz=100)
+    assert not {"start_sample", "start_channel", "recording_guessed"} & set(whole.variables)
+    cut = save(tmp_path / "cut.npy", ramp(100, 300))
+    dataset = import_data(cut, output, sample_rate_hz=100, segment_channels=2, append=True)
+    assert column(dataset, "start_sample") == [-1, 0, 0, 100, 100]
+    assert column(dataset, "start_channel") == [-1, 0, 2, 0, 2]
+    assert column(dataset, "recording_guessed") == [False, True, True, True, True]
+    for start in (0, 150):
+        save_timed(tmp_path / "timed" / f"{start}.npz", ramp(start, start + 150), start / 100)
+    timed = import_data(tmp_path / "timed")
+    assert column(timed, "start_sample") == [0, 100, 50] and "recording_guessed" not in timed
