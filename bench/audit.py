@@ -5,11 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sagnac.bench import groups
 from sagnac.bench.splits import PARTS, Fold, Split
+
+CLOSE_S = 60
 
 
 def audit_split(table: pd.DataFrame, split: Split) -> dict[str, Any]:
     """Counts, summed over the folds, and `warnings` that put them in words. Validation counts as training."""
+    table = table.assign(**{column: groups.one_spelling(table[column]) for column in ("recording", "day")})
     used = table.iloc[np.unique(np.concatenate([getattr(fold, part) for fold in split.folds for part in PARTS]))]
     audit: dict[str, Any] = {
         "unit": split.unit,
@@ -23,6 +27,10 @@ def audit_split(table: pd.DataFrame, split: Split) -> dict[str, Any]:
         shared = pd.concat([_shared(table[column], fold) for fold in split.folds])
         audit[f"shared_{noun}"], audit[f"test_segments_in_shared_{noun}"] = shared.nunique(), len(shared)
     audit["identical_segments"] = sum(len(_shared(table["digest"], fold)) for fold in split.folds)
+    seen = [(np.concatenate([fold.train, fold.validation]), fold.test) for fold in split.folds]
+    audit["touching_segments"] = sum(int(groups.touching(table, rows)[test].sum()) for rows, test in seen)
+    audit["close_segments"] = sum(int(groups.within(table, rows, CLOSE_S)[test].sum()) for rows, test in seen)
+    audit["guessed_recordings"] = bool(used["recording_guessed"].any())
     audit["repeated_segments"] = int(used["digest"][used["digest"] != ""].duplicated().sum())
     audit["classes_missing"] = {
         part: sorted(
@@ -62,6 +70,13 @@ def _warnings(audit: dict[str, Any]) -> list[str]:
         )
     if audit["identical_segments"]:
         found.append(f"{audit['identical_segments']:,} test segments are identical to a training segment.")
+    if audit["touching_segments"] > audit["identical_segments"]:
+        found.append(f"{audit['touching_segments']:,} test segments copy, overlap or adjoin a training segment.")
+    elif audit["close_segments"] and not audit["shared_recordings"]:
+        found.append(
+            f"{audit['close_segments']:,} of {tested:,} test segments lie within {CLOSE_S} s of a training segment of "
+            "their class. If they are parts of one take, scores are too high; give them one recording on import."
+        )
     if audit["shared_days"] and audit["day_accuracy"] > audit["majority_accuracy"] + 0.2:
         found.append(
             f"The day alone gives {audit['day_accuracy']:.0%} of the labels (always naming the commonest class gives "

@@ -50,7 +50,7 @@ def benchmark(
     """Train and score `routes` on one dataset, or on several pooled.
 
     Keywords override `settings` (dotted keys), which override the TOML file `config`. If `output` is a finished run
-    of the same data and settings, routes that it lacks join it.
+    of the same data and settings, routes that it lacks join it, and its report is renewed.
     """
     test_path = str(Path(test_on).expanduser().resolve()) if isinstance(test_on, str | Path) else None
     options = {"split": split, "split_seed": split_seed, "folds": folds, "inputs": inputs, "seeds": seeds}
@@ -76,7 +76,7 @@ def benchmark(
         write_tables(draft.path, corpus, parts, chosen.seeds, named, trials)
         write_settings(draft.path, chosen.model_copy(update={"inputs": corpus.front_end.inputs}), named)
         write_record(draft.path, record | {"routes": named})
-        if report:
+        if report or (earlier is not None and earlier.report.exists()):
             from sagnac.bench.report import write_report  # Matplotlib is slow to load
 
             write_report(Run(draft.path), corpus.datasets)

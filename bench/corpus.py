@@ -11,7 +11,7 @@ import xxhash
 
 from sagnac.bench import cache
 from sagnac.bench.compatibility import Acquisition, check_shape, check_signals
-from sagnac.bench.faults import Survey, survey
+from sagnac.bench.faults import LANDMARKS, Survey, survey
 from sagnac.bench.frontend import FrontEnd, Steps
 from sagnac.bench.routes.interface import Inputs, Task
 from sagnac.bench.rows import Rows
@@ -28,8 +28,8 @@ class Corpus:
     datasets: dict[str, xr.Dataset]
     fingerprints: dict[str, str]
     table: pd.DataFrame
-    """A row per segment of each dataset in turn: its text columns, `dataset`, `segment`, `digest` (equal for
-    copies of a segment), `simulated`, `test_only`, and `usable` (labelled and not dead)."""
+    """A row per segment of each dataset in turn: its own columns and extent, `dataset`, `segment`, `digest` and
+    `landmark_N` (shared by copies and overlaps), `simulated`, `test_only`, and `usable` (labelled and not dead)."""
     dead: np.ndarray
     """(row, channel): the channels, numbered as in the views, that carry no signal."""
     classes: tuple[str, ...]
@@ -107,9 +107,7 @@ def open_corpus(
     background = _background(headers, classes)
     surveys = {name: survey(dataset, inputs) for name, dataset in datasets.items()}
     parts = [
-        segment_table(dataset)
-        .assign(dataset=name, simulated=is_simulated(dataset), test_only=name not in training)
-        .assign(segment=lambda part: part.index, digest=_digests(surveys[name], inputs))
+        _rows(name, dataset, headers[name], surveys[name]).assign(test_only=name not in training)
         for name, dataset in datasets.items()
     ]
     table, dead = pd.concat(parts, ignore_index=True), np.concatenate([found.dead for found in surveys.values()])
@@ -142,11 +140,20 @@ def _named(datasets: list[xr.Dataset]) -> dict[str, xr.Dataset]:
     return named
 
 
-def _digests(found: Survey, inputs: Inputs) -> list[str]:
-    """Of the φ-OTDR's samples, or the loop's if it is alone. Empty where those are dead: dropouts are not copies."""
-    half = slice(16, None) if inputs == "sagnac" else slice(16)
-    dead = found.dead[:, :-1] if inputs == "hybrid" else found.dead
-    return np.where(dead.all(1), "", [digest[half] for digest in found.digests]).tolist()
+def _rows(name: str, dataset: xr.Dataset, header: Header, found: Survey) -> pd.DataFrame:
+    table = segment_table(dataset)
+    # Where nothing is known of a file that was cut, its name stands for the recording.
+    is_file = table["recording"].eq(table["source"]) & ("start_time" not in table) & ("start_sample" not in table)
+    extent = {
+        "n_samples": header.n_samples,
+        "n_channels": header.n_channels,
+        "duration_s": header.n_samples / (header.sample_rate_hz or np.nan),
+        "width_m": header.n_channels * (header.channel_spacing_m or np.nan),
+    }
+    marks = dict(zip(["digest", *(f"landmark_{n}" for n in range(LANDMARKS))], found.marks.T, strict=True))
+    guessed = table.get("recording_guessed", False) | is_file | table["recording"].eq("")
+    named = table.assign(dataset=name, segment=table.index, simulated=is_simulated(dataset), recording_guessed=guessed)
+    return named.assign(**extent, **marks)
 
 
 def _check_classes(training: dict[str, Header], headers: dict[str, Header]) -> None:

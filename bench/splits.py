@@ -70,8 +70,17 @@ def make_split(
         rest = usable & ~test_only & ~test
         if test_only.any():
             rest &= ~np.isin(group, group[test])
+        if kind in ("recording", "day"):
+            rest = _clear_of(table, rest, test, notes)
         made.append(_validate(table, kind, group, rest & ~_twins(table, test), test, seed, notes))
     return Split(made, unit, group, list(dict.fromkeys(notes)))
+
+
+def _clear_of(table: pd.DataFrame, rest: np.ndarray, test: np.ndarray, notes: list[str]) -> np.ndarray:
+    """Units such as days and blocks of time may still meet at their edges."""
+    if (near := rest & groups.touching(table, np.flatnonzero(test))).any():
+        notes.append("Segments that copy, overlap or adjoin a test segment are left out of training.")
+    return rest & ~near
 
 
 def _check(table: pd.DataFrame, kind: SplitKind, folds: int | None) -> None:
@@ -106,25 +115,31 @@ def _units(table: pd.DataFrame, kind: SplitKind, background: str | None, notes: 
     if kind == "day":
         return "day", groups.days(table)
     scored = _scorable(table, table["usable"].to_numpy())
-    unknown = (table["recording"][scored] == "").any()
+    unknown = table["recording_guessed"][scored].any()
     unit, group = "file" if unknown else "recording", groups.recordings(table)
     labels = table["label"][scored]
     divisible = pd.Series(group[scored]).groupby(labels.to_numpy()).nunique() > 1
+    is_named, is_placed = table["recording"][scored].ne("").all(), "start_time" in table or "start_sample" in table
     if divisible.sum() < 2 and not table["test_only"].any():
-        if labels.groupby(group[scored]).nunique().max() > 1 and (not unknown or "start_time" in table):
+        if labels.groupby(group[scored]).nunique().max() > 1 and (is_named or is_placed):
             notes.append(
                 f"There are too few {unit}s to keep each on one side, so blocks of time were kept whole instead. "
                 "Scores hold for these recordings, and may be too high for a new one."
             )
             return "block of time", groups.time_blocks(table, background)
-        if unknown:
+        if not is_named:
             unit, group = "segment", groups.recordings(table.assign(source=""))
     if unknown:
         action = "validation data was chosen" if kind == "given" else "the data was split"
         notes.append(
-            f"Recordings are unknown, so {action} by {unit}. If several {unit}s come from one recording, scores are "
-            "too high; state the recordings on import."
+            f"Recordings are unknown or guessed, so {action} by {unit}. If several {unit}s come from one recording, "
+            "scores are too high; state the recordings on import."
         )
+    names = groups.recording_names(table)[scored]
+    if unit in ("recording", "file") and len(set(group[scored])) < (named := names.mask(names == "").nunique()):
+        notes.append(f"{named:,} {unit}s count as {len(set(group[scored])):,}: some copy, overlap or adjoin others.")
+    elif groups.one_spelling(table["recording"]).nunique() < table["recording"].nunique():
+        notes.append("Recordings whose names differ only in spelling count as one.")
     return unit, group
 
 
@@ -184,8 +199,8 @@ def _test_elsewhere(
     if not shared.any():
         return offered
     notes.append(
-        f"{len(set(group[shared]))} recordings or days are in both the training and the test dataset. They were split "
-        "80:20, so that none is on both sides."
+        f"{len(set(group[shared]))} recordings or days are in both the training and the test dataset, by name or as "
+        "copies. They were split 80:20, so that none is on both sides."
     )
     return (offered & ~shared) | hold_out(table["label"], group, shared, seed)
 
@@ -193,8 +208,9 @@ def _test_elsewhere(
 def _twins(table: pd.DataFrame, held: np.ndarray) -> np.ndarray:
     """Rows whose recording is held out in another dataset, such as one event at another fading severity."""
     twins = np.zeros(len(table), bool)
-    for name, recordings in table["recording"][held].groupby(table["dataset"][held]):
-        twins |= ((table["dataset"] != name) & table["recording"].isin(set(recordings) - {""})).to_numpy()
+    names = groups.one_spelling(table["recording"])
+    for name, recordings in names[held].groupby(table["dataset"][held]):
+        twins |= ((table["dataset"] != name) & names.isin(set(recordings) - {""})).to_numpy()
     return twins
 
 

@@ -75,6 +75,11 @@ def test_a_new_route_joins_a_finished_run_without_retraining_the_others(tmp_path
     assert list(run.models) == ["stft-svm"]
 
 
+def test_a_route_that_joins_without_a_report_renews_the_one_that_is_there(tmp_path):
+    sagnac.benchmark(tones(), tmp_path / "run", routes="stft-svm", settings=BRIEF)
+    assert "GaussianNB" in bench(tones(), tmp_path / "run", [GaussianNB()]).report.read_text(encoding="utf-8")
+
+
 def test_a_run_is_not_joined_when_its_classes_come_in_another_order(tmp_path):
     bench(tones(), tmp_path / "run")
     with pytest.raises(sagnac.SagnacError, match="other data"):

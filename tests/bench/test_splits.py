@@ -19,7 +19,7 @@ def table(recordings=20, length=5, days=10, name="a", prefix="", **columns):
         "source": "file" + frame["segment"].astype(str),
     }
     fixed = {"dataset": name, "split": "", "usable": True, "simulated": False, "test_only": False}
-    return frame.assign(**(defaults | fixed | columns))
+    return frame.assign(**(defaults | fixed | columns), recording_guessed=lambda rows: rows["recording"] == "")
 
 
 def pooled(*tables):
