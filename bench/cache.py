@@ -1,12 +1,19 @@
-"""Views of whole datasets, computed once and kept in the user's cache folder."""
+"""Views of whole datasets, computed once and kept in the user's cache folder.
 
+An entry is a folder with a file for each batch of segments, so no two workers write to one file. Each is a `.npy`
+file followed by its checksum. A batch whose file is missing or damaged is computed.
+"""
+
+import io
 import json
 import os
-import shutil
+import uuid
 import weakref
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +22,7 @@ import numpy as np
 import xarray as xr
 import xxhash
 
+import sagnac.bench
 from sagnac.bench.cache_folder import CacheFolder
 from sagnac.bench.rows import Rows
 from sagnac.data.batches import batch_slices, read_batch
@@ -28,16 +36,28 @@ if TYPE_CHECKING:
 THREADS = 2
 """One batch is read or written while another is computed."""
 
-_SOURCES = ("cache.py", "frontend.py", "preprocess.py", "features/*.py", "align/*.py")
+_LIBRARIES = ("jax", "jaxlib", "numpy", "scipy")
+_CHECKSUM_BYTES = 8
 
 
-def _code_version() -> str:
-    """Changes with the code that computes views, so that nobody has to remember to raise a number."""
-    files = [file for pattern in _SOURCES for file in sorted(Path(__file__).parent.glob(pattern))]
-    return xxhash.xxh3_64_hexdigest(b"".join(file.read_bytes() for file in files) + jax.__version__.encode())
+def code_version(*folders: str) -> str:
+    """Changes with any source file under `folders`, wherever it lies there, and with the numerical libraries."""
+    files = {
+        Path(parent, name)
+        for folder in folders
+        for parent, _, names in os.walk(folder, followlinks=True)
+        for name in names
+        if name.endswith(".py") and name[:-3].isidentifier()
+    }
+    return _key(sorted({xxhash.xxh3_64_hexdigest(file.read_bytes()) for file in files}), *map(version, _LIBRARIES))
 
 
-CODE_VERSION = _code_version()
+def _key(*parts: Any) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True).encode())
+
+
+# An editable install may keep `bench` outside the package's folder.
+CODE_VERSION = code_version(*sagnac.__path__, *sagnac.bench.__path__)
 
 
 def prepare(
@@ -47,24 +67,21 @@ def prepare(
 
     A dataset at another rate than the front end's is resampled, and `samples` then crops each segment.
     """
-    cache, source = CacheFolder.of_user(), _Source(dataset, front_end, samples)
-    keys = {view: _key(fingerprint, view, front_end.recipe(view), samples, CODE_VERSION) for view in views}
+    cache, source, batches = CacheFolder.of_user(), _Source(dataset, front_end, samples), batch_slices(dataset)
+    processor = jax.default_backend(), jax.dtypes.canonicalize_dtype(float).name
+    common = (fingerprint, samples, batches[0].stop, CODE_VERSION, *processor)
+    keys = {view: _key(view, front_end.recipe(view), *common) for view in views}
+    entries = {view: cache.entry(key) for view, key in keys.items()}
     with ExitStack() as unless_returned:
         pins = {view: unless_returned.enter_context(cache.pin(key)) for view, key in keys.items()}
-        while missing := {view: key for view, key in keys.items() if not cache.entry(key).exists()}:
-            with cache.filling(_key(*sorted(missing.values()))) as draft:
-                # Another process may have filled some while this one waited.
-                if not any(cache.entry(key).exists() for key in missing.values()):
-                    _fill(cache, draft, missing, source)
-        prepared = {view: Rows.open(cache.entry(key)) for view, key in keys.items()}
+        if missing := _unsound([(batch, entries) for batch in batches]):
+            with cache.filling({keys[view] for _, lacking in missing for view in lacking}):
+                _fill(cache, source, _unsound(missing))  # another process may have filled some while this one waited
+        prepared = {view: _open(entry, batches) for view, entry in entries.items()}
         for view, rows in prepared.items():
             weakref.finalize(rows, pins[view].release)
         unless_returned.pop_all()
     return prepared
-
-
-def _key(*parts: Any) -> str:
-    return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True).encode())
 
 
 class _Source:
@@ -88,30 +105,89 @@ class _Source:
         return x[..., : self.samples]
 
 
-def _fill(cache: CacheFolder, draft: Path, keys: Mapping[str, str], source: _Source) -> None:
-    """Compute views in one pass over the data, resuming what `draft` holds. Each takes its name only when whole."""
-    files = {view: draft / f"{view}.npy" for view in keys}
-    if not ((draft / "done").exists() and all(file.exists() for file in files.values())):
-        first = source.compute(slice(0, 1), list(keys))
-        count = source.dataset.sizes["segment"]
-        shutil.rmtree(draft, ignore_errors=True)
-        cache.make_room(count * sum(values.nbytes for values in first.values()))
-        draft.mkdir()
-        for view, values in first.items():
-            np.lib.format.open_memmap(files[view], "w+", values.dtype, (count, *values.shape[1:]))
-    units = {f"{part.start}-{part.stop}": part for part in batch_slices(source.dataset)}
-    run_units(partial(_write, source, files), units, "Preparing", draft / "done", threads=THREADS)
-    for view, key in keys.items():
-        files[view].replace(cache.entry(key))
-    shutil.rmtree(draft)
+_Unit = tuple[slice, Mapping[str, Path]]
+"""A batch of segments, and the entry of each view to compute for it."""
 
 
-def _write(source: _Source, files: Mapping[str, Path], segments: slice) -> None:
-    for view, values in source.compute(segments, list(files)).items():
-        with files[view].open("r+b") as file:
-            np.lib.format.read_magic(file)
-            np.lib.format.read_array_header_1_0(file)
-            file.seek(segments.start * values[0].nbytes, os.SEEK_CUR)
-            file.write(np.ascontiguousarray(values).data)
-            file.flush()
-            os.fsync(file.fileno())  # or a power cut could leave zeros in a unit recorded as done
+def _file(entry: Path, first_segment: int) -> Path:
+    return entry / f"{first_segment}.npy"
+
+
+def _checksum(file: Path) -> xxhash.xxh3_64:
+    """It starts from the file's name, so that a sound file in another's place fails too."""
+    return xxhash.xxh3_64(f"{file.parent.name}/{file.name}".encode())
+
+
+def _unsound(units: Sequence[_Unit]) -> list[_Unit]:
+    lacking = (
+        (batch, {view: entry for view, entry in entries.items() if not _is_sound(_file(entry, batch.start))})
+        for batch, entries in units
+    )
+    return [(batch, entries) for batch, entries in lacking if entries]
+
+
+def _is_sound(file: Path) -> bool:
+    checksum = _checksum(file)
+    try:
+        with file.open("rb") as stream:
+            size = file.stat().st_size - _CHECKSUM_BYTES
+            for start in range(0, size, step := 1 << 18):
+                checksum.update(stream.read(min(step, size - start)))
+            return stream.read() == checksum.digest()
+    except OSError:
+        return False
+
+
+def _fill(cache: CacheFolder, source: _Source, units: Sequence[_Unit]) -> None:
+    """Compute the views that each batch lacks, in one pass over the data."""
+    if not units:
+        return
+    entries = {view: entry for _, lacking in units for view, entry in lacking.items()}
+    first = source.compute(slice(0, 1), list(entries))
+    cache.make_room(sum((batch.stop - batch.start) * first[view].nbytes for batch, views in units for view in views))
+    for entry in entries.values():
+        entry.mkdir(exist_ok=True)
+        for abandoned in entry.glob("*.writing"):
+            abandoned.unlink(missing_ok=True)
+    run_units(partial(_write, source), units, "Preparing", threads=THREADS)
+
+
+def _write(source: _Source, unit: _Unit) -> None:
+    batch, entries = unit
+    if not all(entry.is_dir() for entry in entries.values()):
+        raise SagnacError(
+            f"{next(iter(entries.values())).parent}: a worker cannot see this cache folder; "
+            "set SAGNAC_CACHE to a folder that every worker has under the same path"
+        )
+    for view, values in source.compute(batch, list(entries)).items():
+        file, header, values = _file(entries[view], batch.start), io.BytesIO(), np.ascontiguousarray(values)
+        np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(values))
+        checksum, unfinished = _checksum(file), file.with_suffix(f".{uuid.uuid4().hex}.writing")
+        with unfinished.open("wb") as stream:
+            for part in (header.getbuffer(), values.data):
+                checksum.update(part)
+                stream.write(part)
+            stream.write(checksum.digest())
+        unfinished.replace(file)
+
+
+def _open(entry: Path, batches: Sequence[slice]) -> Rows:
+    first = np.load(_file(entry, 0), mmap_mode="r")
+    read = partial(_read, entry, first.offset, first.shape, first.dtype)
+    return Rows((batches[-1].stop, *first.shape[1:]), first.dtype, read)
+
+
+def _read(entry: Path, offset: int, batch_shape: tuple[int, ...], dtype: np.dtype, segments: np.ndarray) -> np.ndarray:
+    """NumPy pads a header so that its length, `offset`, is the same for any number of rows."""
+    rows, places = np.empty((len(segments), *batch_shape[1:]), dtype), defaultdict(list)
+    for row, segment in zip(rows, segments.tolist(), strict=True):
+        place = segment % batch_shape[0]
+        places[segment - place].append((row, offset + place * row.nbytes))
+    # One file is open at a time. Plain reads, since each touched page of a memory map counts as this process's memory.
+    for start, wanted in places.items():
+        with _file(entry, start).open("rb", buffering=0) as stream:
+            for row, place in wanted:
+                stream.seek(place)
+                if stream.readinto(row.data) != row.nbytes:
+                    raise SagnacError(f"{stream.name}: this cache file was cut short while in use; repeat the command")
+    return rows

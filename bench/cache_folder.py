@@ -6,10 +6,11 @@ import re
 import shutil
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from stat import S_ISREG
 
 import platformdirs
 from filelock import BaseFileLock, FileLock, Timeout
@@ -18,8 +19,8 @@ from sagnac.errors import SagnacError
 
 DEFAULT_CAP_GB = 20.0
 
-# Nothing else in the folder is ever removed.
-_OURS = re.compile(r"([0-9a-f]{32})\.(npy|partial|filling|[0-9a-f]{32}\.pin)")
+# Nothing else in the folder is ever removed. Version 0.2.0 left `.npy` and `.partial`.
+_OURS = re.compile(r"([0-9a-f]{32})\.(batches|npy|partial|filling|[0-9a-f]{32}\.pin)")
 
 _held: set["Pin"] = set()
 _used: set["CacheFolder"] = set()
@@ -41,7 +42,7 @@ class CacheFolder:
         raise SagnacError(f"SAGNAC_CACHE_GB is {text!r}; it must be a number of gigabytes, such as 20")
 
     def entry(self, key: str) -> Path:
-        return self.path / f"{key}.npy"
+        return self.path / f"{key}.batches"
 
     def pin(self, key: str) -> "Pin":
         """Keep everything under `key` from eviction until the pin is released, or its process dies."""
@@ -59,10 +60,12 @@ class CacheFolder:
         return pin
 
     @contextmanager
-    def filling(self, key: str) -> Iterator[Path]:
-        """The folder for unfinished work under `key`, once no other process is working in it."""
-        with self.pin(key), FileLock(self.path / f"{key}.filling"):
-            yield self.path / f"{key}.partial"
+    def filling(self, keys: Iterable[str]) -> Iterator[None]:
+        """Wait until no other process is filling any of these pinned entries, and keep others out."""
+        with ExitStack() as locks:
+            for key in sorted(keys):  # in one order, so that no two processes wait for each other
+                locks.enter_context(FileLock(self.path / f"{key}.filling"))
+            yield
 
     def make_room(self, needed_bytes: int = 0) -> None:
         """Evict entries that no job uses, the oldest first, until `needed_bytes` fit under the cap and on the disk."""
@@ -110,10 +113,10 @@ class Pin:
 def _last_use_and_size(paths: list[Path]) -> tuple[float, int]:
     last_use, size = 0.0, 0
     for path in paths:
-        for file in path.glob("*.npy") if path.suffix == ".partial" else [path]:
+        for file in (path, *path.glob("*")):
             with suppress(FileNotFoundError):  # its owner may have renamed or released it just now
                 status = file.stat()
-                last_use, size = max(last_use, status.st_mtime), size + status.st_size
+                last_use, size = max(last_use, status.st_mtime), size + status.st_size * S_ISREG(status.st_mode)
     return last_use, size
 
 

@@ -14,7 +14,7 @@ from sagnac.data import schema
 from sagnac.errors import SagnacError
 from sagnac.figures.signals import Portrait, Trace, draw_portraits
 from sagnac.figures.style import save_figure
-from sagnac.jobs import building_file, refuse_existing
+from sagnac.jobs import building_file
 
 MAX_ROWS = 24
 _FORMATS = ("png", "svg", "pdf")
@@ -36,12 +36,18 @@ def plot(
 
     The trace and the spectrogram are of the segment's most active channel, and of its Sagnac signal if it has one.
     """
-    path = None if output is None else Path(output).expanduser()
-    if path is not None:
-        if path.suffix[1:].casefold() not in _FORMATS:
-            raise SagnacError(f"{path}: its extension names no image format; end it in .{', .'.join(_FORMATS)}")
-        refuse_existing(path, overwrite)
-    dataset = schema.open_dataset(dataset)
+    if output is None:
+        return _draw(schema.open_dataset(dataset), segments)
+    path = Path(output).expanduser()
+    if path.suffix[1:].casefold() not in _FORMATS:
+        raise SagnacError(f"{path}: its extension names no image format; end it in .{', .'.join(_FORMATS)}")
+    with building_file(path, overwrite, "plot", inputs=[dataset]) as draft:
+        figure = _draw(schema.open_dataset(dataset), segments)
+        save_figure(figure, draft, dpi=100)
+    return figure
+
+
+def _draw(dataset: xr.Dataset, segments: Sequence[int] | None) -> Figure:
     header, table = schema.describe(dataset), schema.segment_table(dataset)
     given = [] if segments is None else np.ravel(segments).tolist()
     rows = _checked(given, header) if given else _typical_segments(dataset, header, table)
@@ -49,11 +55,7 @@ def plot(
     quantity = "value" if header.quantity == schema.UNKNOWN else header.quantity.replace("_", " ")
     quantity += f" ({header.units})" * (header.units != schema.UNKNOWN and len(header.units) <= 10)
     title = schema.name_of(dataset) + " (simulated)" * schema.is_simulated(dataset)
-    figure = draw_portraits(portraits, header.sample_rate_hz, quantity, title)
-    if path is not None:
-        with building_file(path, overwrite) as draft:
-            save_figure(figure, draft, dpi=100)
-    return figure
+    return draw_portraits(portraits, header.sample_rate_hz, quantity, title)
 
 
 def _checked(segments: Sequence[int], header: schema.Header) -> Sequence[int]:

@@ -42,7 +42,7 @@ def predict(
     any_channels = BUILT_IN[card.route].any_channels or card.task.inputs == "sagnac"
     check_shape(card.acquisition, header, name_of(dataset), "the model", any_channels)
     threshold = trained.threshold(nar)
-    with building_file(output_path(output, "predictions.csv"), overwrite) as draft:
+    with building_file(output_path(output, "predictions.csv"), overwrite, "predict", inputs=[model, dataset]) as draft:
         work = partial(_label, trained, dataset, header.sample_rate_hz, threshold)
         table = pd.concat(run_units(work, batch_slices(dataset, BATCH_BYTES), "Predicting"), ignore_index=True)
         write_csv(table, draft)

@@ -52,7 +52,8 @@ def align(
         raise SagnacError(
             f"{name_of(source)}: it has no Sagnac channel to align; import one with it, or simulate the `paper` preset"
         )
-    with nullcontext() if output is None else building_file(Path(output).expanduser(), overwrite) as draft:
+    path = None if output is None else Path(output).expanduser()
+    with nullcontext() if path is None else building_file(path, overwrite, "align", inputs=[source]) as draft:
         work = partial(_align_batch, source, header.quantity, chosen, correlator)
         batches = run_units(work, batch_slices(source), "Aligning", threads=2)
         table = pd.concat(batches, ignore_index=True).rename_axis("segment").reset_index()

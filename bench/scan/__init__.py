@@ -46,7 +46,8 @@ def scan(
         raise SagnacError(f"--min-excess-db is {min_excess_db:g}; it must be between 0 and 200")
     if path.suffix.lower() == ".png":
         raise SagnacError(f"{path}: the output is a table, and its waterfall goes beside it; name a .csv file")
-    with building_file(path, overwrite) as table_draft, building_file(waterfall_path(path), overwrite) as figure_draft:
+    building = partial(building_file, overwrite=overwrite, command="scan", inputs=[model, record])
+    with building(path) as table_draft, building(waterfall_path(path), beside=path) as figure_draft:
         dataset = _open_record(record, import_options)
         header = describe(dataset)
         _check(trained, header, name_of(dataset))

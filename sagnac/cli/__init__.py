@@ -1,5 +1,6 @@
 """The command line. Each command parses, calls one library function and prints."""
 
+import io
 import logging
 import pkgutil
 import sys
@@ -21,6 +22,8 @@ def _tell_the_user() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows gives a pipe or a file a code page, which lacks φ
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         app(arguments, prog_name="sagnac")
     except SagnacError as error:

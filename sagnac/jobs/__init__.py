@@ -8,11 +8,12 @@ from sagnac.jobs.outputs import (
     output_path,
     partial_path,
     refuse_existing,
+    refuse_inputs,
 )
 from sagnac.jobs.units import run_units
 from sagnac.jobs.workers import cluster, is_on_cluster
 
 __all__ = [
     "Abandoned", "Draft", "building_file", "building_folder", "cluster", "is_on_cluster", "output_path",
-    "partial_path", "refuse_existing", "run_units",
+    "partial_path", "refuse_existing", "refuse_inputs", "run_units",
 ]  # fmt: skip

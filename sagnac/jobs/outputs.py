@@ -1,10 +1,16 @@
-"""Outputs are built in `NAME.partial` under a lock, and take their name only when whole."""
+"""Outputs are built in `NAME.partial` under a lock, and take their name only when whole.
+
+An output replaces only what the same command wrote earlier, and never an input.
+"""
 
 import atexit
 import json
+import os
+import re
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -17,6 +23,17 @@ from sagnac.errors import SagnacError
 
 Written = Callable[[Path], Collection[Path] | None]
 """Given an existing folder, the files and folders in it that this program wrote; None if it is not ours."""
+
+_FIRST_LINES = {
+    "align": rb"segment,lag,peak,valid,uncertainty,channels",
+    "calibrate": rb"# Fitted by `sagnac calibrate` .*",
+    "features": rb"segment(,(ch\d+|sagnac)_[^,]+)+",
+    "predict": rb'segment,predicted,confidence,problem(,p_[^,]*|,"p_([^"]|"")*"?)+',
+    "scan": rb"start_s,end_s,position_m,class,confidence,excess_db,channel,first_channel,last_channel,segment,sample",
+}
+"""How each command's text file starts. One to which a user has added a column is theirs."""
+_MAX_LINE_BYTES = 16 << 20
+_ENTRIES = {"lock", "recipe.json", "output", "done", "old", "discarded"}
 
 
 class Abandoned(SagnacError):
@@ -55,39 +72,46 @@ def building_folder(path: Path, recipe: Mapping[str, Any], overwrite: bool, writ
     """
 
     def check() -> None:
-        refuse_existing(path, overwrite)
         if _is_taken(path) and (not path.is_dir() or written(path) is None):
-            raise SagnacError(f"{path}: this command did not write it and will not replace it; choose another output")
+            raise _not_ours(path)
+        refuse_existing(path, overwrite)
 
-    with _locked_partial(path, check) as partial:
-        target, old = path.resolve(), partial / "old"
+    with _locked_partial(path, check, written) as partial:
+        target = path.resolve()
         draft = Draft(partial / "output", partial / "done")
         _resume_or_restart(partial, draft, json.dumps(recipe, sort_keys=True, default=str), overwrite)
         yield draft
+        check()
         if target.exists():
-            _keep_foreign_files(target, draft.path, set(written(target) or ()))
-            target.rename(old)
+            target.rename(partial / "old")
         draft.path.rename(target)
 
 
 @contextmanager
-def building_file(path: Path, overwrite: bool) -> Iterator[Path]:
-    """Yield a path to write, with the name of `path`, that replaces `path` once the block ends."""
+def building_file(
+    path: Path, overwrite: bool, command: str | None = None, *, inputs: Iterable[Any] = (), beside: Path | None = None
+) -> Iterator[Path]:
+    """Yield a path to write, with the name of `path`, that replaces `path` once the block ends.
+
+    `overwrite` replaces only a file of `command`, or without one a table of any command, and none of `inputs`.
+    `beside` is the command's main output, if `path` is a picture that goes with it.
+    """
 
     def check() -> None:
         if path.is_dir():
             raise SagnacError(f"{path}: it is a folder; name a file")
+        if path.exists() and not _is_file_of(command, path, beside):
+            raise _not_ours(path)
         refuse_existing(path, overwrite)
 
+    refuse_inputs(path, inputs)
     with _locked_partial(path, check) as partial:
         (partial / "output").mkdir(exist_ok=True)
         draft = partial / "output" / path.name
         yield draft
+        _sign_picture(command, draft)
+        check()
         draft.replace(path.resolve())
-
-
-def _is_taken(path: Path) -> bool:
-    return path.exists() and (not path.is_dir() or any(path.iterdir()))
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
@@ -95,14 +119,74 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
         raise SagnacError(f"{path}: it already exists; choose another output or add --overwrite")
 
 
+def refuse_inputs(path: Path, inputs: Iterable[Any]) -> None:
+    """Refuse an output that is, or holds, one of `inputs`: paths, or datasets opened from one. Others pass."""
+    replaced = [place for place in (path, partial_path(path)) if place.exists()]
+    for given in inputs:
+        name = given if isinstance(given, str | os.PathLike) else getattr(given, "encoding", {}).get("source")
+        if name is not None and (source := Path(name).expanduser().resolve()).exists():
+            for place in (source, *source.parents):
+                if any(map(place.samefile, replaced)):
+                    raise SagnacError(f"{path}: writing it would replace the input {name}; choose another output")
+
+
+def _is_taken(path: Path) -> bool:
+    return path.exists() and (not path.is_dir() or any(path.iterdir()))
+
+
+def _not_ours(path: Path) -> SagnacError:
+    return SagnacError(
+        f"{path}: it already exists, and this command did not write it, so even --overwrite will not replace it; "
+        "move it or choose another output"
+    )
+
+
+def _is_file_of(command: str | None, path: Path, beside: Path | None = None) -> bool:
+    """Whether `command` wrote the file, by its content. An empty file holds nothing to lose."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        line, size = file.readline(_MAX_LINE_BYTES).rstrip(b"\r\n"), file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - 128))
+        if size == 0 or _signature(command) in file.read():
+            return True
+        if beside is not None:
+            # Version 0.2.0 signed no picture. Its own are Matplotlib's, at 130 dpi, beside its main output.
+            file.seek(0)
+            start, dots_per_m = file.read(256), round(130 / 0.0254).to_bytes(4)
+            is_alike = b"Software\0Matplotlib" in start and b"pHYs" + 2 * dots_per_m in start
+            return is_alike and _is_file_of(command, beside)
+    return any(re.fullmatch(first, line) for name, first in _FIRST_LINES.items() if command in (name, None))
+
+
+def _signature(command: str | None) -> bytes:
+    return f"Written by `sagnac {command}`".encode()
+
+
+def _sign_picture(command: str | None, path: Path) -> None:
+    """Name the command in a comment at the picture's end, where an editor that saves it again does not leave it."""
+    text = _signature(command)
+    chunk = b"tEXtComment\0" + text
+    comments = {
+        ".png": (b"\0\0\0\0IEND", (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)),
+        ".svg": (b"</svg>", b"<!-- %b -->\n" % text),
+        ".pdf": (b"startxref", b"%% %b\n" % text),
+    }
+    if found := comments.get(path.suffix.lower()):
+        body, end, rest = path.read_bytes().rpartition(found[0])
+        if end:
+            path.write_bytes(body + found[1] + end + rest)
+
+
 @contextmanager
-def _locked_partial(path: Path, check: Callable[[], None]) -> Iterator[Path]:
+def _locked_partial(path: Path, check: Callable[[], None], written: Written = lambda _: None) -> Iterator[Path]:
     """Hold `NAME.partial`. It outlives a failure only if it holds finished work that is of use."""
     target, partial = path.resolve(), partial_path(path)
-    check()
-    if target == Path.cwd():
-        raise SagnacError(f"{path}: the output cannot be the current folder; name a folder inside it")
-    if _is_taken(partial) and not (partial.is_dir() and {entry.name for entry in partial.iterdir()} <= _ENTRIES):
+    if not (partial / "old").exists():
+        check()
+    if Path.cwd().is_relative_to(target):
+        raise SagnacError(f"{path}: the output cannot be the current folder, or hold it; name a folder inside it")
+    if _is_taken(partial) and not _is_our_partial(partial):
         raise SagnacError(f"{partial}: it is in the way and sagnac did not write it; move it or choose another output")
     new_parents = [parent for parent in partial.parents if not parent.exists()]
     partial.mkdir(parents=True, exist_ok=True)
@@ -112,11 +196,13 @@ def _locked_partial(path: Path, check: Callable[[], None]) -> Iterator[Path]:
         raise SagnacError(f"{path}: another command is writing it; wait for it or choose another output") from None
     with lock:
         try:
-            if (partial / "old").exists() and not target.exists():  # killed between the two renames
-                (partial / "old").rename(target)
+            _settle_old(partial, target, written)
             check()  # another writer may have finished before the lock was ours
             yield partial
+            _settle_old(partial, target, written)
         except BaseException as failure:
+            with suppress(OSError):
+                _settle_old(partial, target, written)
             if (isinstance(failure, Abandoned) or not _has_work(partial)) and not (partial / "old").exists():
                 shutil.rmtree(partial, ignore_errors=True)
                 for parent in new_parents:
@@ -127,7 +213,21 @@ def _locked_partial(path: Path, check: Callable[[], None]) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-_ENTRIES = {"lock", "recipe.json", "output", "done", "old"}
+def _is_our_partial(partial: Path) -> bool:
+    names = {entry.name for entry in partial.iterdir()} if partial.is_dir() else set()
+    return names <= _ENTRIES and not names.isdisjoint({"lock", "recipe.json", "discarded"})
+
+
+def _settle_old(partial: Path, target: Path, written: Written) -> None:
+    """Put back a folder that was set aside or, if the new one has its place, move the user's files across."""
+    old = partial / "old"
+    if old.exists() and not target.exists():
+        old.rename(target)
+    elif old.exists():
+        ours = set(written(old) or ())
+        _move_foreign_files(old, target, ours, {folder for path in ours for folder in path.parents})
+        shutil.rmtree(partial / "discarded", ignore_errors=True)
+        old.rename(partial / "discarded")
 
 
 def _has_work(partial: Path) -> bool:
@@ -147,22 +247,23 @@ def _resume_or_restart(partial: Path, draft: Draft, recipe: str, overwrite: bool
                 f"{partial}: it holds unfinished work with other settings or data; "
                 "repeat that command to finish it, or add --overwrite to discard it"
             )
-    for folder in (draft.done, draft.path, partial / "old"):
+    for folder in (draft.done, draft.path):
         shutil.rmtree(folder, ignore_errors=True)
     draft.path.mkdir()
     draft.done.mkdir()
     (partial / "recipe.json").write_text(recipe)
 
 
-def _keep_foreign_files(old: Path, new: Path, ours: set[Path]) -> None:
-    for entry in old.iterdir():
+def _move_foreign_files(old: Path, new: Path, ours: set[Path], our_folders: set[Path]) -> None:
+    for entry in sorted(old.iterdir()):
+        kept = new / entry.name
         if entry in ours:
             continue
-        kept = new / entry.name
-        if entry.is_dir() and not entry.is_symlink():
-            _keep_foreign_files(entry, kept, ours)
-        else:
-            if kept.is_symlink() or kept.exists():
-                kept = kept.with_name(f"{kept.name}.kept")
-            new.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(entry, kept, follow_symlinks=False)
+        is_folder = entry.is_dir() and not entry.is_symlink()
+        if is_folder and (kept.is_dir() or (entry in our_folders and not kept.exists())):
+            _move_foreign_files(entry, kept, ours, our_folders)
+            continue
+        while os.path.lexists(kept):
+            kept = kept.with_name(f"{kept.name}.kept")
+        new.mkdir(parents=True, exist_ok=True)
+        entry.rename(kept)

@@ -3,6 +3,7 @@
 import logging
 import textwrap
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -37,7 +38,8 @@ def calibrate(
     dataset, path = open_dataset(dataset), output_path(output, "scenario.toml")
     if path.suffix.lower() != ".toml":
         raise SagnacError(f"{path}: a scenario is a TOML file; end its name in .toml")
-    with building_file(path, overwrite) as scenario_draft, building_file(path.with_suffix(".png"), overwrite) as draft:
+    building = partial(building_file, overwrite=overwrite, command="calibrate", inputs=[dataset])
+    with building(path) as scenario_draft, building(path.with_suffix(".png"), beside=path) as draft:
         result = fit(read_quiet(dataset), settings, name_of(dataset))
         distance = _draw(result, draft)
         scenario_draft.write_text(_preamble(result, distance) + to_toml(result.scenario), encoding="utf-8")

@@ -44,9 +44,9 @@ def written(monkeypatch):
     """The (view, first segment) of each unit that is computed."""
     units, write = [], cache._write
 
-    def watch(source, files, segments):
-        write(source, files, segments)
-        units.extend((view, segments.start) for view in files)
+    def watch(source, unit):
+        write(source, unit)
+        units.extend((view, unit[0].start) for view in unit[1])
 
     monkeypatch.setattr(cache, "_write", watch)
     return units
@@ -88,6 +88,45 @@ def test_changed_code_misses_the_cache(written, monkeypatch):
     assert len(written) == 6
 
 
+def test_the_code_version_follows_every_source_file_through_moves_and_links(tmp_path):
+    (package := tmp_path / "package").mkdir()
+    (tmp_path / "elsewhere").mkdir()
+    (package / "linked").symlink_to(tmp_path / "elsewhere")
+    (package / "constants.py").write_text("LIMIT = 1")
+    before = cache.code_version(package)
+    moved = (package / "constants.py").rename(tmp_path / "elsewhere/limits.py")
+    assert cache.code_version(package) == before
+    moved.write_text("LIMIT = 2")
+    assert cache.code_version(package) != before
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda file: file.unlink(),
+        lambda file: file.write_bytes(b""),
+        lambda file: file.write_bytes(file.read_bytes()[:-20]),
+        lambda file: file.write_bytes(file.read_bytes()[:300] + bytes(8) + file.read_bytes()[308:]),
+        lambda file: file.write_bytes(file.with_name("0.npy").read_bytes()),
+    ],
+    ids=["removed", "emptied", "cut short", "zeros inside", "another batch"],
+)
+def test_a_damaged_file_alone_is_computed_again(folder, written, damage):
+    prepare(dataset())
+    written.clear()
+    damage(next(folder.glob("*/2.npy")))
+    np.testing.assert_array_equal(prepare(dataset())["signals"][:], expected(dataset()))
+    assert written == [("signals", 2)]
+
+
+def test_rows_come_in_the_order_asked_from_batches_of_unequal_size(folder, monkeypatch):
+    monkeypatch.setattr(cache, "batch_slices", partial(batch_slices, batch_bytes=11 * 2400))
+    data = xr.concat([dataset(seed) for seed in range(4)], "segment")
+    rows, order = prepare(data)["signals"], np.random.default_rng(0).integers(24, size=100)
+    np.testing.assert_array_equal(rows[order], expected(data)[order])
+    assert sorted(len(np.load(file)) for file in folder.glob("*/*")) == [2, 11, 11]
+
+
 def test_another_rate_is_resampled_and_cropped():
     data = dataset(rate_hz=8000)
     resampled = resample(data["otdr"].values, 8000, 10_000)[..., :300]
@@ -100,16 +139,15 @@ def test_another_rate_is_resampled_and_cropped():
 def test_an_interrupted_fill_is_never_read_and_resumes(folder, written, monkeypatch):
     write = cache._write
 
-    def interrupt(source, files, segments):
-        if segments.start == 4:
+    def interrupt(source, unit):
+        if unit[0].start == 4:
             raise KeyboardInterrupt
-        write(source, files, segments)
+        write(source, unit)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(cache, "_write", interrupt)
         patch.setattr(cache, "THREADS", 1)
         prepare(dataset())
-    assert not list(folder.glob("*.npy"))
     np.testing.assert_array_equal(prepare(dataset())["signals"][:], expected(dataset()))
     assert [start for _, start in written] == [0, 2, 4]
 
@@ -132,7 +170,7 @@ def test_the_cap_evicts_the_least_recently_used_and_never_a_users_file(folder, w
     written.clear()
     prepare(dataset(0))
     assert not written
-    assert len(list(folder.glob("*.npy"))) == 3
+    assert len(list(folder.glob("*.batches"))) == 2
     assert (folder / "mine.npy").exists()
 
 
@@ -147,7 +185,7 @@ def test_rows_in_use_outlast_the_cap(monkeypatch):
 def test_another_process_holds_its_entry_until_it_is_killed(folder, monkeypatch):
     monkeypatch.setenv("SAGNAC_CACHE_GB", "0")
     prepare(dataset())
-    (entry,) = folder.glob("*.npy")
+    (entry,) = folder.glob("*.batches")
     hold = f"from sagnac.bench.cache_folder import *; CacheFolder.of_user().pin({entry.stem!r}); print(); input()"
     with subprocess.Popen([sys.executable, "-uc", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         other.stdout.readline()
