@@ -20,6 +20,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from sagnac.errors import SagnacError
+from sagnac.jobs.units import wait_for_units
 
 Written = Callable[[Path], Collection[Path] | None]
 """Given an existing folder, the files and folders in it that this program wrote; None if it is not ours."""
@@ -79,6 +80,8 @@ def building_folder(path: Path, recipe: Mapping[str, Any], overwrite: bool, writ
     with _locked_partial(path, check, written) as partial:
         target = path.resolve()
         draft = Draft(partial / "output", partial / "done")
+        for done in (draft.done, *draft.path.glob("*.partial/done")):
+            wait_for_units(done)
         _resume_or_restart(partial, draft, json.dumps(recipe, sort_keys=True, default=str), overwrite)
         yield draft
         check()

@@ -1,6 +1,8 @@
 """All long work is a list of independent units, run by `run_units`."""
 
 import json
+import logging
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -8,10 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from filelock import FileLock, Timeout
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from sagnac.jobs.workers import map_unordered
+from sagnac.errors import SagnacError
+from sagnac.jobs.workers import is_on_cluster, map_unordered
 
 U = TypeVar("U")
 
@@ -41,6 +45,8 @@ def run_units(
         done_folder.mkdir(parents=True, exist_ok=True)
         results = {path.stem: json.loads(path.read_text()) for path in done_folder.glob("*.json") if path.stem in named}
     remaining = {name: unit for name, unit in named.items() if name not in results}
+    if done_folder is not None and is_on_cluster():
+        work = partial(_marked_as_running, done_folder.resolve(), work)
     if remaining:
         with (
             _progress(description, len(named), len(results)) as advance,
@@ -50,6 +56,33 @@ def run_units(
                 results[name] = result if done_folder is None else _record(done_folder, name, result)
                 advance()
     return [results[name] for name in named]
+
+
+def wait_for_units(done_folder: Path) -> None:
+    """A cluster finishes the units that it was running when their command was killed. Wait until it has."""
+    for mark in list(done_folder.rglob("*.running")):
+        lock = FileLock(mark)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            logging.getLogger("sagnac").warning("Waiting for a worker that still runs a unit of an earlier command.")
+            lock.acquire()
+        lock.release()
+        mark.unlink(missing_ok=True)
+
+
+def _marked_as_running(done_folder: Path, work: Callable[[U], Any], unit: U) -> Any:
+    if not done_folder.is_dir():  # the unit would write to the worker's own disk, and leave a hole in the output
+        raise SagnacError(
+            f"{done_folder.parent}: a worker cannot see this folder; "
+            "choose an output in a folder that every worker has under the same path"
+        )
+    mark = done_folder / f"{uuid.uuid4().hex}.running"
+    try:
+        with FileLock(mark):
+            return work(unit)
+    finally:
+        mark.unlink(missing_ok=True)
 
 
 def _inside_unit(work: Callable[[U], Any], unit: U) -> Any:

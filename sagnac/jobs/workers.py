@@ -1,18 +1,34 @@
 """Where units run: in this process, or on a Dask cluster."""
 
 import logging
+import os
+import threading
+import time
+import uuid
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
-from queue import SimpleQueue
+from functools import cache
+from queue import Empty, SimpleQueue
 from typing import Any
 
+import sagnac
 from sagnac.errors import SagnacError
 
 MAX_WORKERS = 1024
+PATIENCE_S = 3.0
+"""How long to wait in silence for a first worker, or for the units that are running when another fails."""
+
+log = logging.getLogger("sagnac")
 
 _client: ContextVar[Any] = ContextVar("client", default=None)
+
+# In a worker: how many units of each job are running, and the jobs of which no more may start.
+_running: Counter[str] = Counter()
+_stopped: set[str] = set()
+_jobs_lock = threading.Lock()
 
 
 @contextmanager
@@ -36,19 +52,41 @@ def is_on_cluster() -> bool:
 
 
 def _connect(stack: ExitStack, workers: int | None, scheduler: str | None) -> Any:
+    before = dict(os.environ)
+    try:
+        return _start_client(stack, workers, scheduler)
+    finally:
+        # Dask sets its workers' variables in this process, where they would hold our own libraries to one thread.
+        # It does so again whenever it restarts a worker.
+        changed = {name: before.get(name) for name, value in os.environ.items() if value != before.get(name)}
+        _set_environment(changed)
+        stack.callback(_set_environment, changed)
+
+
+def _set_environment(values: Mapping[str, str | None]) -> None:
+    for name, value in values.items():
+        os.environ.pop(name, None)
+        if value is not None:
+            os.environ[name] = value
+
+
+def _start_client(stack: ExitStack, workers: int | None, scheduler: str | None) -> Any:
+    import dask
     from distributed import Client, LocalCluster
 
     if scheduler is None:
-        local = LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            memory_limit=0,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            worker_dashboard_address="127.0.0.1:0",
-            silence_logs=logging.ERROR,
-        )
+        # Dask has its workers hand freed memory back at once, and they then page in every array afresh.
+        with dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}):
+            local = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=0,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+                worker_dashboard_address="127.0.0.1:0",
+                silence_logs=logging.ERROR,
+            )
         return stack.enter_context(Client(stack.enter_context(local), set_as_default=False))
     try:
         return stack.enter_context(Client(scheduler, timeout=10, set_as_default=False))
@@ -61,7 +99,7 @@ def _connect(stack: ExitStack, workers: int | None, scheduler: str | None) -> An
 def map_unordered(
     work: Callable[[Any], Any], units: Mapping[str, Any], threads: int
 ) -> Generator[tuple[str, Any], None, None]:
-    """Yield each unit's name and result as it finishes."""
+    """Yield each unit's name and result as it finishes. Once this ends, by a failure too, no unit is running."""
     if (client := _client.get()) is not None:
         yield from _map_on_cluster(client, work, units)
     elif threads == 1:
@@ -86,17 +124,77 @@ def _map_on_cluster(client: Any, work: Callable[[Any], Any], units: Mapping[str,
     import distributed
 
     # Sent once, and as bytes, so that Dask neither copies it into every task nor looks inside it.
-    shared = client.submit(bytes, cloudpickle.dumps(work), pure=False)
+    shared, job = client.submit(bytes, cloudpickle.dumps(work), pure=False), uuid.uuid4().hex
     packed = [cloudpickle.dumps(unit) for unit in units.values()]
-    names = dict(zip(client.map(_run_packed, packed, work=shared, pure=False), units, strict=True))
+    futures = client.map(_run_packed, packed, work=shared, job=job, version=_version(), pure=False)
+    names, finished = dict(zip(futures, units, strict=True)), SimpleQueue[Any]()
     try:
-        for future in distributed.as_completed(names, loop=client.loop):
+        for future in futures:
+            future.add_done_callback(finished.put)
+        while names:
+            future = _next_finished(client, finished)
             yield names[future], future.result()
+            del names[future]
+    except distributed.KilledWorker:
+        raise SagnacError(
+            "a unit killed each worker that ran it, most likely by running out of memory; use fewer workers on each "
+            "machine or give them more memory, and repeat the command to resume"
+        ) from None
+    except CancelledError:
+        raise SagnacError("the Dask scheduler was lost, or cancelled the work; repeat the command to resume") from None
     finally:
-        client.cancel(list(names))
+        if names and client.status == "running":
+            with suppress(OSError):  # the scheduler may be gone, and its workers with it
+                _stop(client, job, futures)
 
 
-def _run_packed(unit: bytes, work: bytes) -> Any:
+def _next_finished(client: Any, finished: SimpleQueue) -> Any:
+    is_told = False
+    while True:
+        with suppress(Empty):
+            return finished.get(timeout=PATIENCE_S)
+        with suppress(OSError):
+            if not is_told and client.cluster is None and client.status == "running" and not client.nthreads():
+                address, is_told = client.scheduler.address, True
+                log.warning("The scheduler has no workers. Waiting for one: start it with `dask worker %s`.", address)
+
+
+def _stop(client: Any, job: str, futures: list[Any]) -> None:
+    """Dask cannot cancel a unit that is running. Wait for those, or end them if the workers are our own."""
+    client.cancel(futures)
+    deadline = time.monotonic() + PATIENCE_S
+    while busy := [worker for worker, count in client.run(_stop_job, job, on_error="ignore").items() if count]:
+        if time.monotonic() > deadline:
+            if client.cluster is not None:
+                client.restart_workers(busy)
+                return
+            log.warning("Stopping: waiting for the units that %d workers are still running.", len(busy))
+            deadline = float("inf")
+        time.sleep(0.1)
+
+
+def _stop_job(job: str) -> int:
+    with _jobs_lock:
+        _stopped.add(job)
+        return _running[job]
+
+
+@cache
+def _version() -> str:
+    return sagnac.__version__
+
+
+def _run_packed(unit: bytes, work: bytes, job: str, version: str) -> Any:
     import cloudpickle
 
-    return cloudpickle.loads(work)(cloudpickle.loads(unit))
+    if version != _version():
+        raise SagnacError(f"a worker has sagnac {_version()} and this command has {version}; install the same on all")
+    with _jobs_lock:
+        if job in _stopped:
+            return None
+        _running[job] += 1
+    try:
+        return cloudpickle.loads(work)(cloudpickle.loads(unit))
+    finally:
+        with _jobs_lock:
+            _running[job] -= 1

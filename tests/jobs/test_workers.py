@@ -5,14 +5,16 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
+import dask
 import psutil
 import pytest
 import xarray as xr
-from distributed import Client
+from distributed import Client, LocalCluster
 
 import sagnac
-from sagnac.jobs import run_units
+from sagnac.jobs import building_folder, run_units, workers
 from tests.bench.studies.tiny import long_tail_data, long_tail_settings
 from tests.synthetic import QUICK, tones
 
@@ -63,11 +65,11 @@ def real_cluster(tmp_path):
 
 def losing_a_worker(real_cluster, call, output):
     """`call(output)` on the cluster, with one worker killed as soon as a unit has finished."""
-    address, workers = real_cluster
+    address, processes = real_cluster
 
     def kill_midway():
         wait_for(lambda: any(output.parent.glob("*.partial/done/**/*.json")))
-        workers[0].send_signal(signal.SIGKILL)
+        processes[0].send_signal(signal.SIGKILL)
         return output.exists()
 
     with ThreadPoolExecutor(1) as pool, sagnac.cluster(scheduler=address):
@@ -93,3 +95,93 @@ def test_contradictory_or_impossible_workers_are_refused():
     for options in ({"workers": 0}, {"workers": 2, "scheduler": "tcp://127.0.0.1:1"}):
         with pytest.raises(sagnac.SagnacError, match="--workers"), sagnac.cluster(**options):
             pass
+
+
+def fail_while_another_unit_runs(folder, seconds):
+    """The other unit writes `late` after `seconds`. Gives its process."""
+
+    def work(unit):
+        if unit == "slow":
+            (folder / "started").write_text(str(os.getpid()))
+            time.sleep(seconds)
+            return (folder / "late").touch()
+        while not (folder / "started").exists():
+            time.sleep(0.01)
+        raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        run_units(work, ["slow", "failing"], "Working")
+    return int((folder / "started").read_text())
+
+
+def test_a_failure_ends_the_units_on_local_workers_and_the_environment_is_left_as_it_was(tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "PATIENCE_S", 0.2)
+    before = dict(os.environ)
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0}), sagnac.cluster(workers=2):
+        assert os.environ == before
+        assert not psutil.pid_exists(fail_while_another_unit_runs(tmp_path, 600))
+        assert run_units(abs, [-1, -2], "Working") == [1, 2]
+        with pytest.raises(sagnac.SagnacError, match=r"killed each worker.*memory"):
+            run_units(os._exit, [137], "Working")
+    assert os.environ == before
+
+
+@pytest.fixture
+def threads_cluster(monkeypatch):
+    """A scheduler on loopback whose workers are threads of this process."""
+    monkeypatch.setattr(workers, "PATIENCE_S", 0.2)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, processes=False, protocol="tcp", **local) as cluster,
+        sagnac.cluster(scheduler=cluster.scheduler_address),
+    ):
+        yield cluster
+
+
+def test_a_failure_waits_for_the_units_on_a_schedulers_workers(threads_cluster, tmp_path):
+    fail_while_another_unit_runs(tmp_path, 1)
+    assert (tmp_path / "late").exists()
+
+
+def test_a_scheduler_without_workers_is_reported_and_waited_for(threads_cluster, caplog):
+    threads_cluster.scale(0)
+    wait_for(lambda: not threads_cluster.scheduler.workers)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: (wait_for(lambda: "no workers" in caplog.text), threads_cluster.scale(1)))
+        assert run_units(abs, [-1], "Working") == [1]
+
+
+def test_a_worker_with_another_version_or_without_the_output_is_refused(threads_cluster, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(sagnac.SagnacError, match="cannot see this folder"):
+        patch.setattr(Path, "mkdir", lambda *_, **__: None)
+        run_units(abs, [-1], "Working", tmp_path / "done")
+    versions = ["0.1.0", "0.1.0", "0.2.0"]
+    monkeypatch.setattr(workers, "_version", versions.pop)
+    with pytest.raises(sagnac.SagnacError, match=r"a worker has sagnac 0\.1\.0 and this command has 0\.2\.0"):
+        run_units(abs, [-1], "Working")
+
+
+KILLED_COMMAND = """
+import sys, time, sagnac
+from pathlib import Path
+from sagnac.jobs import building_folder, run_units
+
+def work(folder):
+    (folder / "started").touch()
+    time.sleep(1.5)
+    (folder / "stale").touch()
+
+with sagnac.cluster(scheduler=sys.argv[1]), building_folder(Path(sys.argv[2]), {}, False, lambda _: None) as draft:
+    run_units(work, [draft.path], "Working", draft.done)
+"""
+
+
+def test_a_unit_of_a_killed_command_never_writes_into_the_next_ones_output(threads_cluster, tmp_path):
+    with subprocess.Popen(
+        [sys.executable, "-c", KILLED_COMMAND, threads_cluster.scheduler_address, tmp_path / "out"]
+    ) as command:
+        wait_for((tmp_path / "out.partial/output/started").exists)
+        command.kill()
+    with building_folder(tmp_path / "out", {"other": 1}, False, lambda _: None):
+        time.sleep(2)
+    assert not list((tmp_path / "out").iterdir())
