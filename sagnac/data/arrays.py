@@ -13,8 +13,7 @@ from numpy.typing import ArrayLike
 
 from sagnac.data import schema
 from sagnac.data.blocks import Block, Signals
-from sagnac.data.classes import find_background
-from sagnac.data.schema import UNKNOWN, Header
+from sagnac.data.schema import UNKNOWN, Header, find_background
 from sagnac.data.store import header_attrs, write_dataset
 from sagnac.errors import SagnacError
 

@@ -1,6 +1,6 @@
 """What a dataset holds, and opening one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from sagnac.errors import SagnacError
+from sagnac.errors import SagnacError, suggest
 
 FORMAT_VERSION = 1
 MISSING_ABOVE = 1e30
@@ -160,3 +160,13 @@ def quantity_named(name: str | None, units: str | None = None) -> str | None:
     if units and "ϵ" in units:
         return "strain_rate" if units.endswith("/ s") else "strain" if units.endswith("ϵ") else None
     return None
+
+
+def find_background(classes: Sequence[str], named: str | None, option: str = "--background") -> str | None:
+    """The class that the user `named` with `option`, or else the one called background."""
+    if named is None:
+        return next((name for name in classes if name.casefold() == "background"), None)
+    if named not in classes:
+        remedy = suggest(named, classes) if classes else "the segments have no labels"
+        raise SagnacError(f"{option}: no class is called {named}; {remedy}")
+    return named

@@ -12,18 +12,14 @@ from typing import Any
 
 import xarray as xr
 
-from sagnac.data.classes import find_background
 from sagnac.data.health import health_warnings
-from sagnac.data.importers import bjtu, formats
-from sagnac.data.importers.agreement import agree
-from sagnac.data.importers.appending import Existing, append_plan
-from sagnac.data.importers.entries import Findings, Listing
-from sagnac.data.importers.listing import list_inputs
-from sagnac.data.importers.options import ImportOptions, read_options
-from sagnac.data.importers.planning import Plan, plan_segments
-from sagnac.data.importers.probing import Probed, find_damage, probe_files
-from sagnac.data.importers.writing import write_plan
-from sagnac.data.schema import UNKNOWN, Header
+from sagnac.data.importers import reading
+from sagnac.data.importers.inputs import Findings, ImportOptions, Listing, read_options
+from sagnac.data.importers.listing import list_inputs, published
+from sagnac.data.importers.planning import Plan, agree, plan_segments
+from sagnac.data.importers.reading import Probed, find_damage, probe_files
+from sagnac.data.importers.writing import Existing, append_plan, write_plan
+from sagnac.data.schema import UNKNOWN, Header, find_background
 from sagnac.errors import SagnacError
 from sagnac.jobs import is_on_cluster, output_path, partial_path, refuse_existing
 
@@ -62,7 +58,7 @@ def import_data(
     try:
         dataset = _import(probe_files(listing.sources, settings), plan, write, may_retry)
     finally:
-        formats.release_memory()
+        reading.release_memory()
     for warning in health_warnings(dataset.attrs["health"]) if "health" in dataset.attrs else ():
         logging.getLogger("sagnac").warning("%s", warning)
     return dataset
@@ -104,7 +100,7 @@ def _plan(
     listing: Listing, options: ImportOptions, old: Header | None, so_far: Findings, probed: Probed
 ) -> tuple[Plan, Findings]:
     findings = deepcopy(so_far)
-    listing, defaults = bjtu.apply(listing, findings)
+    listing, defaults = published.apply(listing, findings)
     findings.bad.update({source.name: found for source, found in probed.items() if isinstance(found, str)})
     parts = [part for found in probed.values() if not isinstance(found, str) for part in found]
     plan = plan_segments(listing, agree(parts, options, defaults, findings), options, findings)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sagnac import SagnacError, import_data
-from sagnac.data.importers.formats import record, vendor
+from sagnac.data.importers.reading import record, vendor
 from tests.data.files import NOON, column, noise, ramp, save, save_mat_v73
 
 WRITERS = {

@@ -4,7 +4,7 @@ import xarray as xr
 from scipy.signal import resample_poly
 
 from sagnac import SagnacError, benchmark, import_data
-from sagnac.data.importers import cells
+from sagnac.data.importers.listing import tables
 from tests.data.files import NOON, column, noise, ramp, save, save_timed, write_text
 from tests.synthetic import QUICK, tones
 
@@ -105,13 +105,13 @@ def test_a_fault_is_named_with_its_remedy(manifest, text, words):
     ],
 )  # fmt: skip
 def test_clock_times_are_read_in_any_form_that_means_one_moment(text):
-    assert cells.clock_ns(text, "2024-03-05", "Asia/Shanghai") == NOON.astype(int)
+    assert tables.clock_ns(text, "2024-03-05", "Asia/Shanghai") == NOON.astype(int)
 
 
 @pytest.mark.parametrize("text", ["05/03/2024 12:00", "12:00:00", "2024-03-05", "45356.5", "2024-10-27 02:30"])
 def test_a_clock_time_that_could_mean_two_moments_is_refused(text):
     with pytest.raises(cells.BadCell):
-        cells.clock_ns(text, "", "Europe/Berlin")
+        tables.clock_ns(text, "", "Europe/Berlin")
 
 
 @pytest.mark.parametrize("way", ["sagnac", "sagnac_channel", "variable"])
@@ -147,15 +147,15 @@ def test_a_faster_or_slower_sagnac_signal_is_resampled_as_if_whole(tmp_path, loo
 
 @pytest.mark.parametrize("text", ["1500.5", "1500,5", "1,500.5", "1.500,5", "1\xa0500,5", "1'500.5", "1.5005e3"])
 def test_numbers_are_read_in_any_form_that_means_one_number(text):
-    assert cells.number(text) == 1500.5
+    assert tables.number(text) == 1500.5
 
 
 @pytest.mark.parametrize("sign", ["", "-", "+", "−"])
 def test_a_comma_before_three_digits_is_refused_whatever_the_sign(sign):
     with pytest.raises(cells.BadCell, match="thousands or decimals"):
-        cells.number(f"{sign}1,500")
-    assert cells.point_may_group([f"{sign}1.500", "500"]) == f"{sign}1.500"
-    assert abs(cells.number(f"{sign}1,5")) == abs(cells.number(f"{sign}1.500")) == 1.5
+        tables.number(f"{sign}1,500")
+    assert tables.point_may_group([f"{sign}1.500", "500"]) == f"{sign}1.500"
+    assert abs(tables.number(f"{sign}1,5")) == abs(tables.number(f"{sign}1.500")) == 1.5
 
 
 def test_a_sagnac_file_of_another_length_is_bad(tmp_path):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import scipy.io
 
-from sagnac.data.importers.formats.mat import open_mat
-from sagnac.data.importers.formats.variables import Deferred
+from sagnac.data.importers.reading.formats import open_mat
+from sagnac.data.importers.reading.variables import Deferred
 from tests.data.files import noise
 
 TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sagnac import SagnacError, import_data
 from sagnac.data import store
-from sagnac.data.importers.formats import record
+from sagnac.data.importers.reading import record
 from tests.data.files import NOON, column, ramp, save, save_timed
 
 

@@ -1,10 +1,10 @@
-"""The public dataset of Cao, Su, Jin and Yu (Results in Optics, 2023, 100372), known by its file names."""
+"""Public datasets whose layouts are known."""
 
 import re
 from dataclasses import replace
 from pathlib import PurePath
 
-from sagnac.data.importers.entries import Entry, Findings, Listing
+from sagnac.data.importers.inputs import Entry, Findings, Listing
 
 CLASSES = ("background", "dig", "knock", "water", "shake", "walk")
 """In the order in which its lists number them."""

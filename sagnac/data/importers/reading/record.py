@@ -1,7 +1,7 @@
 """What a file holds, as far as its header tells."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ MAX_CHANNELS = 200_000
 MAX_LOADED_BYTES = 4 << 30
 """The most that is unpacked from a file whose format can only be read whole."""
 SLAB_BYTES = 32 << 20
+_SAME_WITHIN = 1e-4
 
 
 class BadFile(Exception):
@@ -76,3 +77,9 @@ def positive(value: object) -> float | None:
     except (TypeError, ValueError):
         return None
     return number if math.isfinite(number) and number > 0 else None
+
+
+def is_same(one: Any, other: Any) -> bool:
+    if isinstance(one, float) and isinstance(other, float):
+        return math.isclose(one, other, rel_tol=_SAME_WITHIN)
+    return bool(one == other)

@@ -6,12 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sagnac.data.importers import cells
-from sagnac.data.importers.cells import BadCell
-from sagnac.data.importers.columns import Row, read_rows
-from sagnac.data.importers.entries import Entry, Findings, Listing, Source, Span, clean_name, split_named
-from sagnac.data.importers.options import ImportOptions
-from sagnac.data.importers.walking import walk
+from sagnac.data.importers.inputs import Entry, Findings, ImportOptions, Listing, Source, Span, clean_name, split_named
+from sagnac.data.importers.listing import tables
+from sagnac.data.importers.listing.folders import walk
+from sagnac.data.importers.listing.tables import BadCell, Row, read_rows
 from sagnac.errors import SagnacError
 
 
@@ -22,7 +20,9 @@ def list_manifest(path: Path, folder: Path | None, options: ImportOptions, findi
     entries, faults = [], []
     rows = list(read_rows(path, findings))
     for unit in ("_m", "_s"):
-        if odd := cells.point_may_group([cell for _, row in rows for name, cell in row.items() if name.endswith(unit)]):
+        if odd := tables.point_may_group(
+            [cell for _, row in rows for name, cell in row.items() if name.endswith(unit)]
+        ):
             raise SagnacError(f"{path}: the point in {odd} could mark thousands or decimals; drop it, or write {odd}0")
     if rows and options.label is None and not any("label" in row for _, row in rows):
         findings.note(f"{path.name} gives no labels; `bench` needs a label column.")
@@ -67,13 +67,13 @@ def _cell(row: Row, name: str, parse: Callable[[str], Any]) -> Any:
 
 
 def _source(row: Row, locate: Callable[[str], Source]) -> Source:
-    if (rate_hz := _cell(row, "sample_rate_hz", cells.number)) is not None and rate_hz <= 0:
+    if (rate_hz := _cell(row, "sample_rate_hz", tables.number)) is not None and rate_hz <= 0:
         raise BadCell(f"sample_rate_hz is {rate_hz:g}; it must be above 0")
     if row.get("sagnac", "").isdecimal():
         row["sagnac_channel"] = row.pop("sagnac")
     return locate(row["path"])._replace(
         sagnac_path=locate(row["sagnac"]).path if "sagnac" in row else None,
-        sagnac_channel=_cell(row, "sagnac_channel", cells.count),
+        sagnac_channel=_cell(row, "sagnac_channel", tables.count),
         sample_rate_hz=rate_hz,
     )
 
@@ -81,7 +81,7 @@ def _source(row: Row, locate: Callable[[str], Source]) -> Source:
 def _span(row: Row, unit: Any, names: tuple[str, str], parse: Callable[[str], Any]) -> Span | None:
     start, end = (_cell(row, name, parse) for name in names)
     if start is not None and end is None and unit in ("s", "clock") and "duration_s" in row:
-        duration_s = _cell(row, "duration_s", cells.number)
+        duration_s = _cell(row, "duration_s", tables.number)
         end = start + (round(duration_s * 1e9) if unit == "clock" else duration_s)
     if start is None and end is None:
         return None
@@ -94,14 +94,14 @@ def _span(row: Row, unit: Any, names: tuple[str, str], parse: Callable[[str], An
 
 def _time(row: Row, timezone: str, findings: Findings) -> Span | None:
     def clock(text: str) -> int:
-        return cells.clock_ns(text, row.get("day", ""), timezone)
+        return tables.clock_ns(text, row.get("day", ""), timezone)
 
-    is_clock = cells.is_clock(row.get("start", "") + row.get("end", ""))
+    is_clock = tables.is_clock(row.get("start", "") + row.get("end", ""))
     span = (
-        _span(row, "sample", ("start_sample", "end_sample"), cells.count)
-        or _span(row, "s", ("start_s", "end_s"), cells.number)
+        _span(row, "sample", ("start_sample", "end_sample"), tables.count)
+        or _span(row, "s", ("start_s", "end_s"), tables.number)
         or _span(row, "clock", ("start_time", "end_time"), clock)
-        or _span(row, "clock" if is_clock else "sample", ("start", "end"), clock if is_clock else cells.count)
+        or _span(row, "clock" if is_clock else "sample", ("start", "end"), clock if is_clock else tables.count)
     )
     if span is None:
         return None
@@ -114,16 +114,16 @@ def _time(row: Row, timezone: str, findings: Findings) -> Span | None:
 
 def _place(row: Row, findings: Findings) -> Span | None:
     if "channel" in row and "start_channel" not in row:
-        return Span("channel", channel := _cell(row, "channel", cells.count), channel + 1)
+        return Span("channel", channel := _cell(row, "channel", tables.count), channel + 1)
     if "channels" in row:
-        return Span("channel", *_cell(row, "channels", cells.channel_range))
+        return Span("channel", *_cell(row, "channels", tables.channel_range))
     if "last_channel" in row:
-        row["end_channel"] = str(_cell(row, "last_channel", cells.count) + 1)
+        row["end_channel"] = str(_cell(row, "last_channel", tables.count) + 1)
     elif "end_channel" in row:
         findings.assume("channels count from 0, and a range leaves out end_channel (last_channel would include it)")
-    channels = _span(row, "channel", ("start_channel", "end_channel"), cells.count)
-    metres = _span(row, "m", ("start_m", "end_m"), cells.number)
-    return channels or metres or _span(row, "m", ("position_m", "position_m"), cells.number)
+    channels = _span(row, "channel", ("start_channel", "end_channel"), tables.count)
+    metres = _span(row, "m", ("start_m", "end_m"), tables.number)
+    return channels or metres or _span(row, "m", ("position_m", "position_m"), tables.number)
 
 
 def _locator(*homes: Path) -> Callable[[str], Source]:

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sagnac.data.importers.entries import some
-from sagnac.data.importers.formats.record import BadFile, Record, positive, stored_dtype
-from sagnac.data.importers.options import ImportOptions
+from sagnac.data.importers.inputs import ImportOptions, some
+from sagnac.data.importers.reading.record import BadFile, Record, positive, stored_dtype
 from sagnac.data.schema import MAX_ASSUMED_CHANNELS, quantity_named
 
 _NAMES = {

@@ -1,14 +1,12 @@
-"""Deciding what a path is (a file, class folders, a manifest or an event log) and listing it."""
+"""Step 1, list: deciding what a path is (a file, class folders, a manifest or an event log), and what it names."""
 
 from dataclasses import replace
 from pathlib import Path
 
-from sagnac.data.importers.columns import has_header
-from sagnac.data.importers.entries import Findings, Listing, clean_name, some
-from sagnac.data.importers.folders import list_folders
-from sagnac.data.importers.manifest import list_manifest
-from sagnac.data.importers.options import ImportOptions
-from sagnac.data.importers.walking import LABEL_LISTS, TABLE_EXTENSIONS, walk
+from sagnac.data.importers.inputs import Findings, ImportOptions, Listing, clean_name, some
+from sagnac.data.importers.listing.folders import LABEL_LISTS, TABLE_EXTENSIONS, list_folders, walk
+from sagnac.data.importers.listing.manifest import list_manifest
+from sagnac.data.importers.listing.tables import has_header
 from sagnac.errors import SagnacError, suggest
 
 

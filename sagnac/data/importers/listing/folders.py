@@ -1,0 +1,239 @@
+"""Finding the files in folders, and reading classes, splits and days from their names and from `label.txt`."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sagnac.data.importers.inputs import (
+    EXTENSIONS,
+    Entry,
+    Findings,
+    ImportOptions,
+    Listing,
+    Source,
+    clean_name,
+    some,
+    split_named,
+)
+from sagnac.data.importers.listing import published
+from sagnac.data.importers.listing.tables import read_text
+from sagnac.errors import SagnacError
+
+MAX_FILES = 2_000_000
+LABEL_LISTS = ("label.txt", "labels.txt")
+TABLE_EXTENSIONS = (".csv", ".tsv")
+
+_LITTER = re.compile(r"\..*|~\$.*|__macosx|__pycache__|\$recycle\.bin|thumbs\.db|desktop\.ini|.*\.zarr(\.partial)?")
+_UNFINISHED = (".crdownload", ".part", ".download", ".downloading", ".partial", ".aria2")
+Folders = tuple[str, ...]
+
+_NUMBERED = re.compile(r"[0-9]{1,2}_(.+)")
+_DATE = re.compile(r"(19|20)\d\d([-_.]?)(0[1-9]|1[0-2])\2([0-2]\d|3[01])")
+_LINE = re.compile(
+    rf"""["']?(?P<path>.+(?:{"|".join(map(re.escape, EXTENSIONS))}))["']?(?:[\s,;]+(?P<key>.+))?""", re.I
+)
+
+
+@dataclass
+class Contents:
+    recordings: list[Source] = field(default_factory=list)
+    label_lists: list[Source] = field(default_factory=list)
+    tables: list[Source] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
+
+
+def walk(root: Path, findings: Findings) -> Contents:
+    """The files at or below `root`, by kind, in the order that a person would number them."""
+    if not root.is_dir():
+        return Contents([Source(str(root), clean_name(root.name))])
+    contents = Contents()
+    for count, source in enumerate(_files(str(root), "", set(), findings)):
+        if count == MAX_FILES:
+            raise SagnacError(f"{root}: it holds over {MAX_FILES:,} files, which is the limit; name a folder within it")
+        name = source.name.rpartition("/")[2].casefold()
+        if name.endswith(EXTENSIONS):
+            contents.recordings.append(source)
+        elif name in LABEL_LISTS:
+            contents.label_lists.append(source)
+        elif name.endswith(TABLE_EXTENSIONS):
+            contents.tables.append(source)
+        elif name.endswith(_UNFINISHED) and any(f"{extension}." in name for extension in EXTENSIONS):
+            findings.bad[source.name] = "it is an unfinished download"
+        else:
+            contents.others.append(source.name)
+    return contents
+
+
+def _files(folder: str, prefix: str, seen: set[str], findings: Findings) -> Iterator[Source]:
+    seen.add(os.path.realpath(folder))
+    try:
+        found = sorted(os.scandir(folder), key=lambda entry: natural_order(entry.name))
+    except OSError as error:
+        findings.bad[prefix or folder] = f"it cannot be opened ({error.strerror})"
+        return
+    for entry in found:
+        name = prefix + clean_name(entry.name)
+        if _LITTER.fullmatch(entry.name.casefold()):
+            continue
+        if not entry.is_dir():
+            if entry.is_file() or not Path(entry.path).exists():  # a broken link is a missing file; a pipe is no file
+                yield Source(entry.path, name)
+        elif os.path.realpath(entry.path) not in seen:
+            yield from _files(entry.path, f"{name}/", seen, findings)
+
+
+def natural_order(name: str) -> tuple[str, str]:
+    """A sort key under which `take_2` comes before `take_10`."""
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name.casefold()), name
+
+
+def list_folders(root: Path, contents: Contents, options: ImportOptions, findings: Findings) -> Listing:
+    """An entry for each file, ordered by class folder and then by name."""
+    folders = [tuple(source.name.split("/")[:-1]) for source in contents.recordings]
+    if options.layout is not None:
+        meanings = {path: _by_layout(root, path, options.layout) for path in set(folders)}
+    else:
+        is_bjtu = published.is_layout([source.name for source in contents.recordings])
+        meanings = _by_convention(root, set(folders), is_bjtu=is_bjtu, has_label=options.label is not None)
+    if any(name.casefold().startswith(("val", "dev")) and split_named(name) for path in meanings for name in path):
+        findings.assume("validation folders are training data, from which `bench` draws its own validation set")
+    entries = [
+        meanings[path]._replace(source=source) for source, path in zip(contents.recordings, folders, strict=True)
+    ]
+    entries.sort(key=_place_in_order)
+    names = _class_names({entry.label for entry in entries})
+    entries = [entry._replace(label=names[entry.label]) for entry in entries]
+    for label_list in contents.label_lists:
+        entries = check_against_list(label_list, entries, findings)
+    if options.label is not None:
+        entries = [entry._replace(label=clean_name(options.label)) for entry in entries]
+    loose = [entry.source.name for entry in entries if entry.source and not entry.label]
+    if 0 < len(loose) < len(entries):
+        findings.note(f"These files are in no class folder, and have no label: {some(loose)}.")
+    is_in_classes = options.label is None and any(entry.label for entry in entries)
+    return Listing(contents.recordings, entries, file_is_segment=is_in_classes)
+
+
+def _place_in_order(entry: Entry) -> tuple[object, ...]:
+    assert isinstance(entry.source, Source)
+    number_or_name = natural_order(entry.label.replace("backgroud", "background"))[0]
+    return number_or_name, entry.day, entry.recording, natural_order(entry.source.name.rpartition("/")[2])[0]
+
+
+def _by_layout(root: Path, path: Folders, layout: str) -> Entry:
+    levels = layout.split("/")
+    if len(path) != len(levels):
+        raise SagnacError(
+            f"{root.joinpath(*path)}: its files lie {len(path)} folders deep, and --layout names {len(levels)}; "
+            "move them, or list the files in a manifest"
+        )
+    named = dict(zip(levels, path, strict=True))
+    if (split := split_named(named["split"]) if "split" in named else "") is None:
+        raise SagnacError(f"{root.joinpath(*path)}: {named['split']} is not train or test; check --layout")
+    # take1 under dig and take1 under walk are two takes, but a take stays one across train and test.
+    take = path[: levels.index("recording") + 1] if "recording" in levels else ()
+    recording = "/".join(name for name, level in zip(take, levels, strict=False) if level != "split")
+    return Entry(None, named.get("label", ""), recording, named.get("day", ""), split)
+
+
+def _by_convention(root: Path, paths: set[Folders], *, is_bjtu: bool, has_label: bool) -> dict[Folders, Entry]:
+    """Folders named like a split or a date are that. One more level may differ between files, and it is the class."""
+    home = root if root.is_dir() else root.parent
+    rest = {path: tuple(name for name in path if not split_named(name) and not _DATE.fullmatch(name)) for path in paths}
+    filled = [names for names in rest.values() if names]
+    while filled and len({names[0] for names in filled}) == 1 and all(len(names) > 1 for names in filled):
+        filled = [names[1:] for names in filled]  # a folder that wraps everything, as unpacking an archive leaves
+    if not (is_bjtu or has_label) and (deep := [names for names in filled if len(names) > 1]):
+        raise SagnacError(
+            f"{root}: in {'/'.join(min(deep))}, either folder could name the class; say what each level of folders is "
+            "with --layout, such as --layout label/recording or --layout day/label"
+        )
+    own_label = clean_name(home.name) if is_bjtu and _NUMBERED.fullmatch(home.name) else ""
+    above = (home.parent.name if own_label else home.name,)
+    return {
+        path: Entry(
+            None,
+            label=names[-1] if names else own_label,
+            day=next((name for name in path if _DATE.fullmatch(name)), ""),
+            split=next(filter(None, map(split_named, (*reversed(path), *above))), ""),
+        )
+        for path, names in rest.items()
+    }
+
+
+def _class_names(folders: set[str]) -> dict[str, str]:
+    """Folder names without their `NN_` prefix, unless it is all that tells two apart, as in 10_m and 20_m."""
+    spelt = {folder: folder.replace("backgroud", "background") for folder in folders}
+    bare = {name: found[1] if (found := _NUMBERED.fullmatch(name)) else name for name in spelt.values()}
+    uses = Counter(short for name, short in bare.items() if short != name)
+    return {folder: bare[name] if uses[bare[name]] == 1 else name for folder, name in spelt.items()}
+
+
+def check_against_list(label_list: Source, entries: list[Entry], findings: Findings) -> list[Entry]:
+    """Report missing files and disputed classes. The list gives a class only to files that no folder labels."""
+    home = label_list.name.rpartition("/")[0]
+    prefix = f"{home}/" if home else ""
+    files = {
+        index: entry.source.name
+        for index, entry in enumerate(entries)
+        if entry.source and entry.source.name.startswith(prefix)
+    }
+    lines = _read(label_list, findings)
+    matched = _match(lines, {index: name.removeprefix(prefix) for index, name in files.items()})
+    for path in lines.keys() - matched.keys():
+        findings.bad[prefix + path] = f"it is missing, though {label_list.name} lists it"
+    if lines and (unlisted := [files[index] for index in sorted(files.keys() - set(matched.values()))]):
+        findings.note(f"{label_list.name} does not list these files, which are imported too: {some(unlisted)}.")
+    keys = {index: lines[path] for path, index in sorted(matched.items(), key=lambda pair: pair[1]) if lines[path]}
+    classes = _classes_of_keys([(key, entries[index].label) for index, key in keys.items()], list(files.values()))
+    entries = list(entries)
+    for index, key in keys.items():
+        listed = classes.get(key, key)
+        if not entries[index].label:
+            entries[index] = entries[index]._replace(label=listed)
+        elif entries[index].label != listed:
+            findings.note(
+                f"{files[index]}: {label_list.name} and its folder disagree on its class; the list says {listed} "
+                f"({key}), and the folder's {entries[index].label} is used."
+            )
+    return entries
+
+
+def _read(label_list: Source, findings: Findings) -> dict[str, str]:
+    """The class key of each listed path. Lines that name no file, such as a title, say nothing."""
+    lines: dict[str, str] = {}
+    for line in read_text(Path(label_list.path)).splitlines():
+        if found := _LINE.fullmatch(clean_name(line.replace("\ufeff", ""))):
+            path = "/".join(part for part in re.split(r"[\\/]", found["path"]) if part not in ("", "."))
+            key = (found["key"] or "").strip("\"',; ")
+            if lines.setdefault(path, key) != key:
+                findings.note(f"{label_list.name} lists {path} twice, and the two lines disagree on its class.")
+    return lines
+
+
+def _match(lines: dict[str, str], files: dict[int, str]) -> dict[str, int]:
+    """The file of each listed path: the one at that path, or else the only unclaimed one of that name."""
+    by_path = {name.casefold(): index for index, name in files.items()}
+    matched = {path: by_path[path.casefold()] for path in lines if path.casefold() in by_path}
+    by_name = defaultdict(list)
+    for index in files.keys() - set(matched.values()):
+        by_name[files[index].rpartition("/")[2].casefold()].append(index)
+    for path in lines:
+        if path not in matched and len(found := by_name[path.rpartition("/")[2].casefold()]) == 1:
+            matched[path] = found.pop()
+    return matched
+
+
+def _classes_of_keys(pairs: list[tuple[str, str]], names: list[str]) -> dict[str, str]:
+    """What each number means: BJTU's own numbering, or the folder that most files with that number are in."""
+    labels = {label for _, label in pairs} - {""}
+    if published.is_layout(names) and labels.issubset(published.CLASSES):
+        return {str(number): name for number, name in enumerate(published.CLASSES)}
+    classes: dict[str, str] = {}
+    for (key, label), _ in Counter(pairs).most_common():
+        if label and key not in labels and key not in classes and label not in classes.values():
+            classes[key] = label
+    return classes
