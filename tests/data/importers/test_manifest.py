@@ -110,7 +110,7 @@ def test_clock_times_are_read_in_any_form_that_means_one_moment(text):
 
 @pytest.mark.parametrize("text", ["05/03/2024 12:00", "12:00:00", "2024-03-05", "45356.5", "2024-10-27 02:30"])
 def test_a_clock_time_that_could_mean_two_moments_is_refused(text):
-    with pytest.raises(cells.BadCell):
+    with pytest.raises(tables.BadCell):
         tables.clock_ns(text, "", "Europe/Berlin")
 
 
@@ -152,7 +152,7 @@ def test_numbers_are_read_in_any_form_that_means_one_number(text):
 
 @pytest.mark.parametrize("sign", ["", "-", "+", "−"])
 def test_a_comma_before_three_digits_is_refused_whatever_the_sign(sign):
-    with pytest.raises(cells.BadCell, match="thousands or decimals"):
+    with pytest.raises(tables.BadCell, match="thousands or decimals"):
         tables.number(f"{sign}1,500")
     assert tables.point_may_group([f"{sign}1.500", "500"]) == f"{sign}1.500"
     assert abs(tables.number(f"{sign}1,5")) == abs(tables.number(f"{sign}1.500")) == 1.5
