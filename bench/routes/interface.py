@@ -75,6 +75,8 @@ class Fit:
 
 
 class Route(Protocol):
+    """A route that acts on `Task.imbalance` lists the values that it meets in an attribute `remedies`."""
+
     @property
     def takes(self) -> tuple[str, ...]:
         """The views it takes, joined on the last axis: ("signals",), or families of features."""

@@ -1,7 +1,7 @@
 """The SVM routes: an RBF machine on features, kept as plain arrays."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +13,8 @@ from sagnac.bench.routes.posterior import class_probabilities, fit_sharpness
 SEARCH_SEGMENTS = 2500
 """Layout and width are searched on at most this many training segments; the penalty then on all of them."""
 CLIP = 8.0
-ADJUSTMENTS = (0.0, 0.125, 0.25, 0.375, 0.5, 0.75, 1.0)
-"""Powers of the prior that logit adjustment tries: a hinge loss takes in only part of the prior."""
+FEW = 20
+"""No class is thinned below this many segments, and one with fewer in validation data has less say there."""
 
 
 class Verdict(NamedTuple):
@@ -23,7 +23,6 @@ class Verdict(NamedTuple):
     error: float
     loss: float
     sharpness: float
-    prior: int
 
 
 @dataclass(frozen=True)
@@ -57,11 +56,12 @@ class SvmRoute:
     `as_published` keeps Cao's min-max scaling, C = 1 and gamma = 1 / features instead of searching.
     """
 
+    remedies = ("class-weights", "balanced-sampling", "logit-adjustment")
     scaling: Scaling
     machine: Machine
     sharpness: float
     prior: np.ndarray
-    """What posteriors are divided by."""
+    """What posteriors are divided by: other than 1 only in models saved up to 0.2.0."""
 
     def __init__(self, task: Task, takes: tuple[str, ...], coupled: bool = False, as_published: bool = False) -> None:
         if task.imbalance == "focal-loss":
@@ -70,23 +70,23 @@ class SvmRoute:
 
     def fit(self, train: Examples, validation: Examples) -> Fit:
         task, counts = self.task, np.bincount(train.y)
-        kept = _thin(train.y, counts.min() / counts if task.imbalance == "balanced-sampling" else np.ones(len(counts)))
+        kept = balanced_sample(train.y) if task.imbalance == "balanced-sampling" else np.arange(len(train))
         x, y, held = train.x[kept], train.y[kept], validation.x[:]
-        strengths = ADJUSTMENTS if task.imbalance == "logit-adjustment" else (0.0,)
-        self._priors = [(counts / counts.sum()) ** strength for strength in strengths]
+        self.prior = np.ones(len(counts))
+        self._shift = _margin_shifts(counts) * (task.imbalance == "logit-adjustment")
         if self.as_published:
             self.scaling, gamma = Scaling.fit(x, min_max=True), 1.0
             penalties: tuple[float, ...] = (1.0,)
         else:
-            few = _thin(y, np.full(len(counts), SEARCH_SEGMENTS / len(y)))
+            few = _thin(y, SEARCH_SEGMENTS / len(y))
             sorted_channels, gamma = self._search(x[few], y[few], held, validation.y)
             self.scaling, penalties = Scaling.fit(x, sorted_channels), task.svm.c
         machines = fit_machines(self.scaling(x), y, gamma, penalties, self._weighted, task.svm.max_exact_segments)
+        machines = [replace(machine, bias=machine.bias - self._shift) for machine in machines]
         scaled = self.scaling(held)
         judged = [self._judge(machine.decisions(scaled), validation.y) for machine in machines]
         best = min(range(len(machines)), key=judged.__getitem__)
         self.machine, self.sharpness = machines[best], judged[best].sharpness
-        self.prior = self._priors[judged[best].prior]
         chosen = {"c": penalties[best], "gamma": gamma, "sorted_channels": self.scaling.sorted_channels > 0}
         return Fit(size=self.machine.vectors.size + self.machine.weights.size, chosen=chosen)
 
@@ -105,15 +105,14 @@ class SvmRoute:
                 kernel, held_kernel = (np.exp(-gamma / vectors.shape[1] * distances) for distances in (within, across))
                 for c in self.task.svm.c:
                     weights, bias = fit_machine(kernel, y, c, self._weighted)
-                    found[sorted_channels, gamma, c] = self._judge(held_kernel @ weights + bias, held_y)
+                    found[sorted_channels, gamma, c] = self._judge(held_kernel @ weights + bias - self._shift, held_y)
         return min(found, key=found.__getitem__)[:2]
 
     def _judge(self, decisions: np.ndarray, y: np.ndarray) -> Verdict:
         sharpness, loss = fit_sharpness(decisions, y, self.task.n_classes)
-        posterior = self._posterior(decisions, sharpness)
-        weight = None if self.task.imbalance == "plain" else 1 / np.bincount(y)[y]
-        errors = [np.average((posterior / prior).argmax(1) != y, weights=weight) for prior in self._priors]
-        return Verdict(round(float(min(errors)), 9), loss, sharpness, int(np.argmin(errors)))
+        wrong = self._posterior(decisions, sharpness).argmax(1) != y
+        weight = None if self.task.imbalance == "plain" else 1 / np.maximum(np.bincount(y), FEW)[y]
+        return Verdict(round(float(np.average(wrong, weights=weight)), 9), loss, sharpness)
 
     def _posterior(self, decisions: np.ndarray, sharpness: float) -> np.ndarray:
         return class_probabilities(decisions, self.task.n_classes, sharpness, by_votes=not self.coupled)
@@ -133,10 +132,28 @@ class SvmRoute:
         self.sharpness, self.prior = float(state["sharpness"]), state["prior"]
 
 
-def _thin(y: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The positions of a fixed random share of each class, and at least 20 of it where it has them."""
+def _margin_shifts(counts: np.ndarray) -> np.ndarray:
+    """Logit adjustment for a hinge loss: how far each pair's boundary moves towards its commoner class.
+
+    The two margins then go as count ** -1/4, which minimises the bound on the balanced error. A hinge loss does not
+    learn the log prior, so subtracting that would carry the boundary right through the commoner class.
+    """
+    first, second = (counts[side] ** 0.25 for side in np.triu_indices(len(counts), 1))
+    return (first - second) / (first + second)
+
+
+def balanced_sample(y: np.ndarray, size: int | None = None) -> np.ndarray:
+    """The positions of `size` segments of each class, by default about as many as the rarest has. Some may repeat."""
+    members = _shuffled_classes(y)
+    size = size or min(max(FEW, min(map(len, members))), max(map(len, members)))
+    return np.sort(np.concatenate([np.resize(rows, size) for rows in members]))
+
+
+def _thin(y: np.ndarray, share: float) -> np.ndarray:
+    """The positions of a fixed random share of each class."""
+    return np.sort(np.concatenate([rows[: max(FEW, round(share * len(rows)))] for rows in _shuffled_classes(y)]))
+
+
+def _shuffled_classes(y: np.ndarray) -> list[np.ndarray]:
     rng = np.random.default_rng(0)
-    members = [rng.permutation(np.flatnonzero(y == label)) for label in range(len(shares))]
-    return np.sort(
-        np.concatenate([rows[: max(20, round(share * len(rows)))] for rows, share in zip(members, shares, strict=True)])
-    )
+    return [rng.permutation(np.flatnonzero(y == label)) for label in range(y.max() + 1)]

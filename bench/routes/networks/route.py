@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 from scipy.special import softmax
 
-from sagnac.bench.routes.interface import Examples, Fit, Task
+from sagnac.bench.routes.interface import Examples, Fit, Imbalance, Task
 from sagnac.bench.routes.networks.scales import Scales, fit_scales
 from sagnac.bench.routes.networks.slips import mend_slips
 from sagnac.bench.routes.networks.trainer import Hook, Learner, train_network, unchanged
@@ -19,6 +20,8 @@ class NetworkRoute:
 
     A hook may add arguments for the network, such as a grouping. `predict_proba` then takes those too.
     """
+
+    remedies = get_args(Imbalance)
 
     def __init__(
         self,

@@ -1,11 +1,11 @@
 import jax
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from sagnac.bench.routes.interface import Examples
 from sagnac.bench.routes.networks import NETWORK_ROUTES
 from sagnac.bench.routes.networks.robust import Parts, RobustNet
-from sagnac.bench.routes.networks.robust_route import prior_correction
 from sagnac.bench.rows import Rows
 
 HYBRID = {"n_channels": 9, "inputs": "hybrid", "quantity": "phase", "background_class": "background"}
@@ -71,15 +71,14 @@ def test_any_shape_gives_one_row_of_logits(n_channels, n_samples, parts):
     assert jax.eval_shape(network, jax.ShapeDtypeStruct((2, n_channels, n_samples), np.float32)).shape == (2, 5)
 
 
-@pytest.mark.parametrize(
-    ("changes", "counts", "factor"),
-    [
-        ({}, (20, 40, 40), 8),
-        ({}, (90, 5, 5), 1),
-        ({"quantity": "phase"}, (20, 40, 40), 1),
-        ({"imbalance": "class-weights"}, (20, 40, 40), 1),
-    ],
-)
-def test_in_intensity_background_is_at_least_twice_as_likely_as_all_threats(make_task, changes, counts, factor):
-    task = make_task(**{"quantity": "intensity", "background_class": "background", **changes})
-    np.testing.assert_allclose(prior_correction(task, np.repeat([0, 1, 2], counts)), [factor, 1, 1])
+def test_intensity_gets_no_lean_towards_background_but_a_model_saved_with_one_keeps_it(make_task, tones, caplog):
+    task = make_task({"epochs": 1, "min_epoch_segments": 16}, quantity="intensity", background_class="background")
+    trained, older = (NETWORK_ROUTES["robust-net"](task) for _ in "ab")
+    trained.fit(tones(15, 0), tones(6, 1))
+    x = tones(6, 2).x[:]
+    own = softmax(trained.learner.logits((x,)) / trained.temperature, axis=1)
+    np.testing.assert_allclose(trained.predict_proba(x), own, atol=1e-6)
+    older.load_state(trained.state() | {"prior": np.array([8.0, 1, 1])})
+    leaning = own * [[8, 1, 1]]
+    np.testing.assert_allclose(older.predict_proba(x), leaning / leaning.sum(1, keepdims=True), atol=1e-6)
+    assert "by 8.0" in caplog.text
