@@ -35,12 +35,14 @@ def class_scores(counts: Tally) -> dict[str, np.ndarray]:
 
 def scores(counts: Tally, background: int | None) -> dict[str, np.ndarray]:
     """The headline scores. Like scikit-learn's, macro-F1 is over the classes that occur or are predicted.
+    It is NaN for segments of a single class, where one error would halve it.
 
     `false_alarm_share` is false alarms over all alarms, which the authors of the BJTU dataset call NAR.
     """
     right, true, given = np.moveaxis(counts, -2, 0)
     f1, total = class_scores(counts)["f1"], true.sum(-1)
-    found = {"accuracy": _ratio(right.sum(-1), total), "macro_f1": _ratio(np.nansum(f1, -1), np.isfinite(f1).sum(-1))}
+    macro_f1 = np.where(np.count_nonzero(true, -1) > 1, _ratio(np.nansum(f1, -1), np.isfinite(f1).sum(-1)), np.nan)
+    found = {"accuracy": _ratio(right.sum(-1), total), "macro_f1": macro_f1}
     if background is None:
         return found | {name: np.full_like(total, np.nan) for name in ("nar", "fnr", "false_alarm_share")}
     quiet, silent = true[..., background], given[..., background]

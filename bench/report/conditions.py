@@ -86,7 +86,7 @@ def scores_by(predictions: pd.DataFrame, level: pd.Series, record: Record) -> pd
 
 
 def _outcomes(predictions: pd.DataFrame, background: str | None) -> pd.DataFrame:
-    """The predictions in three classes, which give the same accuracy, NAR and FNR and are quicker to resample."""
+    """The predictions in three classes, which give the same accuracy, NAR and FNR and are quicker to score."""
     label, predicted = predictions["label"], predictions["predicted"]
     return predictions[["route", "seed", "group"]].assign(
         label=np.where(label == background, "background", "threat"),

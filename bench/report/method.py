@@ -33,16 +33,16 @@ def add_method(page: Page, record: Record, further: Mapping[str, str] | None = N
 
 def _intervals(record: Record) -> str:
     audit = record["audit"]
-    seeds = " and of the training seeds" if len(record["seeds"]) > 1 else ""
+    seeds = " and between the training seeds" if len(record["seeds"]) > 1 else ""
     drawn = how_intervals(f"the {counted(audit['test_groups'], audit['unit'])} tested{seeds}", audit["unit"])
     return f"{drawn} Intervals do not cover the choice of training data."
 
 
 def how_intervals(resampled: str, unit: str) -> str:
     return (
-        f"Square brackets, bars and bands are {statistics.LEVEL:.0%} intervals from {statistics.DRAWS:,} bootstrap "
-        f"draws of {resampled}, widened by Student's t. A score's interval is never narrower than Wilson's for "
-        f"independent segments, and spans the whole range if the score rests on a single {unit}."
+        f"Square brackets, bars and bands are {statistics.LEVEL:.0%} intervals from the spread between {resampled} "
+        "(the jackknife, with Student's t). A score's interval is never narrower than Wilson's for independent "
+        f"segments, is wider where few units show its errors, and spans the whole range if it rests on a single {unit}."
     )
 
 

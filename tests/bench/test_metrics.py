@@ -16,7 +16,8 @@ def test_accuracy_and_f1_equal_scikit_learns(rows):
     counts = metrics.tally(true, predicted, 5, weight)
     found = metrics.scores(counts, None)
     assert found["accuracy"] == pytest.approx(sk.accuracy_score(true, predicted, sample_weight=weight))
-    assert found["macro_f1"] == pytest.approx(sk.f1_score(true, predicted, average="macro", sample_weight=weight))
+    f1 = sk.f1_score(true, predicted, average="macro", sample_weight=weight) if len(set(true)) > 1 else np.nan
+    assert found["macro_f1"] == pytest.approx(f1, nan_ok=True)
     expected = sk.precision_recall_fscore_support(
         true, predicted, labels=range(5), sample_weight=weight, zero_division=np.nan
     )

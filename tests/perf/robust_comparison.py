@@ -80,14 +80,13 @@ def predictions(folder, seed, segments, routes):
 
 
 def errors(table):
-    """Each route's error rate, and robust-net's over it, with a paired interval from a bootstrap over days."""
+    """Each route's error rate, and robust-net's over it, with a paired interval over days."""
     estimates = statistics.estimate(table, sorted(set(table["label"])), "background")
     ours = estimates["robust-net"]
     rows = {}
     for name, theirs in estimates.items():
-        error, draws = 1 - theirs.value("accuracy"), (1 - ours.draws["accuracy"]) / (1 - theirs.draws["accuracy"])
-        low, high = statistics.percentiles(draws, ours.groups)
-        rows[name] = {"error": error, "ratio": (1 - ours.value("accuracy")) / error, "low": low, "high": high}
+        ratio, low, high = statistics.error_ratio(ours, theirs)
+        rows[name] = {"error": 1 - theirs.value("accuracy"), "ratio": ratio, "low": low, "high": high}
     return pd.DataFrame(rows).T
 
 

@@ -26,23 +26,17 @@ def savings(scores: Scores, n_classes: int) -> pd.DataFrame:
     """For each route and step: how many more recordings of each class the target alone needs to score as well.
 
     With none it scores by chance. The curve ends at the last step, so it cannot show a saving above `most`.
+    The interval runs between the points where the two ends of the paired gap to the curve reach zero.
     """
     rows = []
     for route, own in scores.results.query("experiment == 'curve'").groupby("route", sort=False):
         alone = own[own["training"] == TARGET]
         steps = [0.0, *alone["recordings"]]
-        curves = np.column_stack(
-            [np.full(statistics.DRAWS + 1, 1 / n_classes), *(_values(scores, row) for row in alone.index)]
-        )
+        curve = [scores.estimates[row] for row in alone.index]
         for row, step in own[(own["training"] == BOTH) & (own["recordings"] < steps[-1])]["recordings"].items():
-            pairs = zip(_values(scores, row), curves.tolist(), strict=True)
-            saved = np.array([recordings_to_reach(score, steps, curve) for score, curve in pairs]) - step
-            interval = statistics.percentiles(saved[1:], scores.estimates[row].groups)
-            rows.append((route, step, saved[0], *interval, steps[-1] - step))
+            both = scores.estimates[row]
+            over_chance = np.array([both.value(METRIC), *both.interval(METRIC)]) - 1 / n_classes
+            leads = np.array([over_chance, *(statistics.gap(both, point, METRIC)[:3] for point in curve)])
+            saved = (recordings_to_reach(0, steps, (-lead).tolist()) - step for lead in leads.T)
+            rows.append((route, step, *saved, steps[-1] - step))
     return pd.DataFrame(rows, columns=COLUMNS)
-
-
-def _values(scores: Scores, row: int) -> np.ndarray:
-    """The score, and then its bootstrap draws."""
-    estimate = scores.estimates[row]
-    return np.array([estimate.value(METRIC), *estimate.draws[METRIC]])
