@@ -92,7 +92,7 @@ class Estimate:
     """The group of each of those segments."""
 
     def value(self, metric: str) -> float:
-        return float(_mean_of_seeds(self.by_seed[metric]))
+        return float(self.by_seed[metric].mean())
 
     def interval(self, metric: str) -> tuple[float, float]:
         """Student's t on the logit scale, and never narrower than Wilson's: groups may agree by luck."""
@@ -148,7 +148,7 @@ def _estimate(
         return metrics.scores(counts, quiet) | named
 
     tallies = np.stack([_tally_groups(seed, n_groups, len(classes)) for _, seed in rows.groupby("seed")], axis=1)
-    left_out = {name: _mean_of_seeds(found) for name, found in score(_without_each(tallies)).items()}
+    left_out = {name: found.mean(1) for name, found in score(_without_each(tallies)).items()}
     # A segment counts once in the support, however many seeds or folds have scored it.
     segment = rows["segment"].to_numpy()
     once = _tally_groups(rows.assign(weight=1 / np.bincount(segment)[segment]), n_groups, len(classes))
@@ -198,19 +198,12 @@ def _without_each(tallies: np.ndarray) -> np.ndarray:
     return others
 
 
-def _mean_of_seeds(scores: np.ndarray) -> np.ndarray:
-    """Over the last axis, and over the seeds that define the score."""
-    defined = np.isfinite(scores).sum(-1)
-    return np.where(defined > 0, np.nansum(scores, -1) / np.maximum(defined, 1), np.nan)
-
-
 def _standard_error(moves: np.ndarray, support: Support, *by_seed: np.ndarray) -> tuple[float, float]:
     """From how far leaving out each group moves a score, and from its seeds; with Welch's degrees of freedom."""
     if support.groups < 2 or np.isnan(moves).any():
         return np.inf, 1.0
     parts = [((1 - 1 / support.groups) * (moves**2).sum(), support.freedom)]
-    defined = (scores[np.isfinite(scores)] for scores in by_seed)
-    parts += [(scores.var(ddof=1) / len(scores), len(scores) - 1) for scores in defined if len(scores) > 1]
+    parts += [(scores.var(ddof=1) / len(scores), len(scores) - 1) for scores in by_seed if len(scores) > 1]
     variances, freedoms = np.transpose(parts)
     if (variance := variances.sum()) < _TIE**2:
         return 0.0, support.freedom

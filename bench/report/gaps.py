@@ -42,7 +42,7 @@ def add_gaps(page: Page, record: Record, results: pd.DataFrame, differences: pd.
     by_luck = len(record["seeds"]) == 1 and any(route["seeded"] for route in record["routes"].values())
     luck = " With one seed, even a real gap may be the luck of training." * by_luck
     page.paragraph(
-        f"Each pair is compared on the same draws of the {counted(audit['test_groups'], audit['unit'])} tested. A gap "
+        f"Each pair is compared on the same {counted(audit['test_groups'], audit['unit'])} tested. A gap "
         "is real if its interval excludes zero and p < 0.05 after Holm's correction for "
         f"{counted(len(results) * (len(results) - 1) // 2, 'pair')}; the intervals themselves are not corrected. "
         f"An unproven gap may exist, but this test data does not show it.{luck}"

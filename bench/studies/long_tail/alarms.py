@@ -29,7 +29,7 @@ def with_precision(
 ) -> pd.DataFrame:
     """The results with `precision` (the share of alarms that are threats) and `precision_CLASS`.
 
-    A test set with no false alarm gives none in any bootstrap draw, though at 100:1 a NAR too low for it to show
+    A test set with no false alarm shows no spread in them, though at 100:1 a NAR too low for it to show
     would halve the precision. So the lower ends of precision and macro-F1 also cover the upper end of the NAR.
     """
     false = summary(scores.estimates, {"false_alarm_share": "share"})

@@ -74,7 +74,7 @@ def _add_days(page: Page, run: Run, rows: pd.DataFrame) -> None:
     page.section("Days left out")
     rows = with_gap(run, rows.sort_values("route", kind="stable"), SAME_DAYS, "macro_f1")
     columns = [_ROUTE, _TRAINING, *metric_columns(), percent("gap", "Macro-F1 minus same days", spec="+.1f")]
-    caption = f"{rows['data'].iloc[0]}. A test recording is never trained on; intervals resample days."
+    caption = f"{rows['data'].iloc[0]}. A test recording is never trained on; intervals rest on days."
     page.table("days", rows, columns, caption)
 
 
