@@ -89,7 +89,7 @@ def measure(case, repeats, seed=0):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=300, help="test sets for each case")
+    parser.add_argument("--repeats", type=int, default=500, help="test sets for each case")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     index = pd.MultiIndex.from_tuples(CASES, names=Case._fields)
