@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special, stats
 
-from sagnac.bench import metrics, statistics
+from sagnac.bench.evaluation import metrics, statistics
 
 CLASSES = np.array(["background", "dig", "walk"], object)
 SHARES = np.array([0.5, 0.3, 0.2])

@@ -25,14 +25,14 @@ RESOURCES = {
 }
 
 
-class Layout(NamedTuple):
+class RoutedDesign(NamedTuple):
     """A routed design: its highest clock, and the used and available count of each resource."""
 
     max_clock_mhz: float
     resources: dict[str, tuple[int, int]]
 
 
-def place_and_route(core: Core, clock_mhz: float, seed: int, folder: Path) -> Layout:
+def place_and_route(core: Core, clock_mhz: float, seed: int, folder: Path) -> RoutedDesign:
     """Run Yosys and nextpnr in `folder`, where their logs stay. nextpnr chooses the pins."""
     sources = " ".join(copy_sources([*rtl_sources(), CHIP_SOURCE], folder))
     top = CHIP_SOURCE.stem
@@ -47,17 +47,17 @@ def place_and_route(core: Core, clock_mhz: float, seed: int, folder: Path) -> La
     return read_layout(folder / "report.json")
 
 
-def read_layout(path: Path) -> Layout:
+def read_layout(path: Path) -> RoutedDesign:
     """Read the report that nextpnr wrote."""
     report = json.loads(path.read_text())
     cells = report["utilization"]
-    return Layout(
+    return RoutedDesign(
         min(clock["achieved"] for clock in report["fmax"].values()),
         {name: (cells[cell]["used"], cells[cell]["available"]) for cell, name in RESOURCES.items()},
     )
 
 
-def describe(core: Core, layout: Layout, timing: Timing, clock_mhz: float) -> str:
+def describe(core: Core, layout: RoutedDesign, timing: Timing, clock_mhz: float) -> str:
     """The report. Throughput is for the clock asked for, or for the one reached if that is lower."""
     running_mhz = min(clock_mhz, layout.max_clock_mhz)
     pairs_per_s = running_mhz * 1e6 / timing.cycles_per_pair

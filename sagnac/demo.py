@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from sagnac.bench.benchmark import benchmark
-from sagnac.bench.gallery import plot
+from sagnac.bench.evaluation.run import Run, open_run, written_files
 from sagnac.bench.routes.registry import PAPER_ROUTES
-from sagnac.bench.run import Run, open_run, written_files
+from sagnac.bench.studies.benchmark import benchmark
 from sagnac.data.store import written_variables
 from sagnac.jobs import building_folder, output_path
+from sagnac.plotting import plot
 from sagnac.scenarios.simulate import simulate
 
 SEGMENTS = 1500

@@ -107,7 +107,7 @@ class Interference(Settings):
     )
 
 
-class Ambient(Settings):
+class AmbientSettings(Settings):
     tones_hz: Frequencies = Field((13.0, 25.0, 50.0, 110.0, 225.0), max_length=64, description="machinery, Hz")
     tones_nanostrain: Levels = Field((0.05, 0.03, 0.05, 0.03, 0.02), description="rms of each tone, nanostrain")
     tone_spread: float = Field(0.2, ge=0, le=1, description="deviation of a tone's log frequency between days")
@@ -165,7 +165,7 @@ class Recordings(Settings):
     max_segments: int = Field(40, ge=1, le=10_000, description="in one recording")
 
 
-class Record(Settings):
+class RecordSettings(Settings):
     channels: int = Field(100, ge=1, le=20_000, description="channels in a continuous record")
     start_m: float | None = Field(None, ge=0, description="position of its first channel, m; half a spacing if unset")
     events_km_min: float = Field(12.0, ge=0, le=100, description="events on each km in each minute")
@@ -209,11 +209,11 @@ class Scenario(Settings):
     fading: Fading = Fading()
     loop: Loop = Loop()
     interference: Interference = Interference()
-    ambient: Ambient = Ambient()
+    ambient: AmbientSettings = AmbientSettings()
     site: Site = Site()
     events: Events = Events()
     recordings: Recordings = Recordings()
-    record: Record = Record()
+    record: RecordSettings = RecordSettings()
     classes: dict[str, EventClass]
     sources: dict[str, Source]
 

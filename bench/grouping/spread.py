@@ -7,15 +7,15 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.stats import spearmanr
 
-from sagnac.bench.statistics import LEVEL
+from sagnac.bench.evaluation.statistics import LEVEL
 
 SHUFFLES = 9999
 FEWEST_TO_CORRELATE = 3
 
 
 def by_seed(trials: pd.DataFrame) -> Float[np.ndarray, "grouping seed"]:
-    """The validation accuracies of a stage, in the order of the groupings' numbers."""
-    return trials.pivot(index="grouping", columns="seed", values="accuracy").to_numpy()
+    """The validation accuracies of a stage, whose rows go through the groupings for each seed in turn."""
+    return trials["accuracy"].to_numpy().reshape(trials["seed"].nunique(), -1).T
 
 
 def spread(accuracy: Float[np.ndarray, "grouping seed"]) -> dict[str, Any]:

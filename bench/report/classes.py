@@ -1,22 +1,23 @@
-"""Class-wise scores and confusion matrices."""
+"""Class-wise scores, confusion matrices, and whether a route is as often right as it is confident."""
 
 import numpy as np
 import pandas as pd
 
-from sagnac.bench import metrics, statistics
-from sagnac.bench.report.columns import number, percent, text
+from sagnac.bench.evaluation import metrics, statistics
+from sagnac.bench.evaluation.run import RunRecord
+from sagnac.bench.report.columns import listed, number, percent, percent_series, plural, seeds_note, text
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
-from sagnac.bench.report.words import Record, listed, plural, seeds_note
 from sagnac.figures.grids import grid_figure
+from sagnac.figures.panels import Panel, panel_figure
 
 _SCORES = {"precision": "Precision (%)", "recall": "Recall (%)", "f1": "F1 (%)"}
 
 
-def add_classes(page: Page, record: Record, predictions: pd.DataFrame) -> None:
+def add_classes(page: Page, record: RunRecord, predictions: pd.DataFrame) -> None:
     page.section("Classes")
-    if untrained := record["audit"]["classes_missing"]["train"]:
-        where = " in some fold" if record["audit"]["folds"] > 1 else ""
+    if untrained := record.audit.classes_missing["train"]:
+        where = " in some fold" if record.audit.folds > 1 else ""
         page.paragraph(f"No route was trained on {listed(untrained)}{where}; such test segments all count as errors.")
     _add_scores(page, record, predictions)
     _add_confusions(page, record, predictions)
@@ -36,8 +37,8 @@ def class_table(predictions: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def _add_scores(page: Page, record: Record, predictions: pd.DataFrame) -> None:
-    classes, routes = record["classes"], list(record["routes"])
+def _add_scores(page: Page, record: RunRecord, predictions: pd.DataFrame) -> None:
+    classes, routes = record.classes, list(record.routes)
     table = class_table(predictions, classes)
     grids = {title: 100 * table[key].to_numpy().reshape(len(routes), len(classes)) for key, title in _SCORES.items()}
     undefined = " A dash marks a class that was not tested or never predicted." * bool(
@@ -52,7 +53,7 @@ def _add_scores(page: Page, record: Record, predictions: pd.DataFrame) -> None:
         text("route", "Route"),
         text("class", "Class"),
         number("segments", "Test segments"),
-        number("units", f"Test {plural(record['audit']['unit'])}"),
+        number("units", f"Test {plural(record.audit.unit)}"),
         *(percent(key, heading) for key, heading in _SCORES.items()),
     ]
     page.table(
@@ -73,8 +74,8 @@ def confusions(predictions: pd.DataFrame, classes: list[str]) -> dict[str, np.nd
     return found
 
 
-def _add_confusions(page: Page, record: Record, predictions: pd.DataFrame) -> None:
-    classes = record["classes"]
+def _add_confusions(page: Page, record: RunRecord, predictions: pd.DataFrame) -> None:
+    classes = record.classes
     counts = confusions(predictions, classes)
     cells = pd.MultiIndex.from_product([list(counts), classes, classes], names=["route", "label", "predicted"])
     page.save_csv("confusions", pd.DataFrame({"segments": np.ravel(list(counts.values()))}, cells).reset_index())
@@ -87,3 +88,64 @@ def _add_confusions(page: Page, record: Record, predictions: pd.DataFrame) -> No
         f"{origin(record)}: confusion matrices, in percent of each true class.{seeds_note(record)} "
         "The counts are in tables/confusions.csv.",
     )
+
+
+MIN_SEGMENTS = 5
+_SEGMENTS_FOR_TEN_BINS = 500
+_FULL_RANGE = (-3, 103)
+
+
+def add_calibration(page: Page, record: RunRecord, results: pd.DataFrame, predictions: pd.DataFrame) -> None:
+    page.section("Calibration")
+    n_bins = 10 if record.audit.segments["test"] >= _SEGMENTS_FOR_TEN_BINS else 5
+    bins = reliability_table(predictions, n_bins)
+    page.save_csv("reliability", bins)
+    drawn = bins.assign(confidence=100 * bins["confidence"])
+    if len(full := drawn[drawn["segments"] >= MIN_SEGMENTS]):
+        accuracy, share = percent_series(full, "confidence", "accuracy"), percent_series(drawn, "confidence", "share")
+        panels = [
+            Panel(
+                accuracy,
+                "How often it is right",
+                "Confidence (%)",
+                "Accuracy (%)",
+                _FULL_RANGE,
+                _FULL_RANGE,
+                diagonal=True,
+            ),
+            Panel(share, "How often it is that confident", "Confidence (%)", "Test segments (%)", _FULL_RANGE, level=0),
+        ]
+        page.figure(
+            "calibration",
+            panel_figure(panels, height_in=3.2, order=list(record.routes)),
+            f"{origin(record)}: {n_bins} bins of confidence. A route below the grey line is overconfident. The left "
+            f"panel leaves out bins of fewer than {MIN_SEGMENTS} segments.{seeds_note(record)}",
+        )
+    _add_errors(page, record, results, predictions)
+
+
+def _add_errors(page: Page, record: RunRecord, results: pd.DataFrame, predictions: pd.DataFrame) -> None:
+    confidence = results["route"].map(predictions.groupby("route")["confidence"].mean())
+    columns = [
+        text("route", "Route"),
+        percent("mean_confidence", "Mean confidence (%)"),
+        percent("accuracy"),
+        percent("calibration_error", "Calibration error (points)"),
+    ]
+    caption = (
+        f"{origin(record)}: the calibration error is the mean gap between confidence and accuracy over ten bins of "
+        "confidence. Chance alone makes it several points on a small test set."
+    )
+    table = results[["route", "accuracy", "calibration_error"]].assign(mean_confidence=confidence)
+    page.table("calibration", table, columns, caption)
+
+
+def reliability_table(predictions: pd.DataFrame, n_bins: int) -> pd.DataFrame:
+    """Each route's occupied bins of confidence, over all its seeds. `segments` counts those of one seed."""
+    tables = []
+    for route, rows in predictions.groupby("route", sort=False):
+        right = rows["label"] == rows["predicted"]
+        bins = metrics.reliability(rows["confidence"].to_numpy(), right.to_numpy(), n_bins)
+        sizes = {"segments": bins["segments"] / rows["seed"].nunique(), "share": bins["segments"] / len(rows)}
+        tables.append(bins.assign(route=route, **sizes)[["route", "confidence", "accuracy", *sizes]])
+    return pd.concat(tables, ignore_index=True)

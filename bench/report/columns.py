@@ -1,13 +1,37 @@
-"""How the columns of a DataFrame are headed and written in a report."""
+"""How numbers and names are written in a report's tables, sentences and figures."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from sagnac.bench.metrics import METRICS
+from sagnac.bench.evaluation.metrics import METRICS
+from sagnac.bench.evaluation.run import RunRecord
+from sagnac.figures.panels import Series
+
+
+def plural(noun: str) -> str:
+    """`days`, `classes`, `blocks of time`."""
+    head, of, tail = noun.partition(" of ")
+    return f"{head}{'es' if head.endswith('s') else 's'}{of}{tail}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun if count == 1 else plural(noun)}"
+
+
+def listed(items: Iterable[object], last: str = "and") -> str:
+    """`a`, `a and b`, `a, b and c`."""
+    words = [str(item) for item in items]
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def seeds_note(record: RunRecord) -> str:
+    """A sentence for a caption, if there are several seeds."""
+    return f" Mean of {len(record.seeds)} seeds." if len(record.seeds) > 1 else ""
+
 
 NOT_APPLICABLE = "not applicable"
 ABSENT = "–"
@@ -104,3 +128,10 @@ def _written(value: Any, spec: str, scale: float) -> str:
     if written[0] in "+-" and not written.strip("+-0.,"):  # a rounded zero has no sign
         return written[1:]
     return written.replace("-", "−")
+
+
+def percent_series(frame: pd.DataFrame, x: str, y: str, by: str | None = "route") -> list[Series]:
+    """A series for each value of `by`: the fractions `y` in percent, within `Y_low` and `Y_high` where given."""
+    keys = [key for key in (y, f"{y}_low", f"{y}_high") if key in frame]
+    groups = [("", frame)] if by is None else frame.groupby(by, sort=False)
+    return [Series(str(label), rows[x].to_numpy(), *(100 * rows[key] for key in keys)) for label, rows in groups]

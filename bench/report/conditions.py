@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from sagnac.bench import statistics
-from sagnac.bench.report.columns import number, percent, text
+from sagnac.bench.evaluation import statistics
+from sagnac.bench.evaluation.run import RunRecord
+from sagnac.bench.report.columns import listed, number, percent, percent_series, plural, seeds_note, text
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
-from sagnac.bench.report.scores import percent_series
-from sagnac.bench.report.words import Record, listed, plural, seeds_note
 from sagnac.data.truth import truth_table
 from sagnac.figures.panels import Panel, panel_figure
 
@@ -23,8 +22,10 @@ _OUTCOMES = ("background", "threat", "another threat")
 _NAMES = {"dataset": "dataset", "scenario": "scenario", "snr": "SNR of threats", "fade": "fade depth"}
 
 
-def add_conditions(page: Page, record: Record, predictions: pd.DataFrame, datasets: Mapping[str, xr.Dataset]) -> None:
-    known = levels(predictions, datasets, record["background_class"])
+def add_conditions(
+    page: Page, record: RunRecord, predictions: pd.DataFrame, datasets: Mapping[str, xr.Dataset]
+) -> None:
+    known = levels(predictions, datasets, record.background_class)
     tables = {key: scores_by(predictions, found, record) for key, found in known.items() if found.nunique() > 1}
     constant = [f"{_NAMES[key]} ({found.dropna().iloc[0]})" for key, found in known.items() if found.nunique() == 1]
     if not tables and not constant:
@@ -75,12 +76,12 @@ def _binned(values_db: pd.Series, edges_db: Sequence[float]) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(codes, names), values_db.index)
 
 
-def scores_by(predictions: pd.DataFrame, level: pd.Series, record: Record) -> pd.DataFrame:
+def scores_by(predictions: pd.DataFrame, level: pd.Series, record: RunRecord) -> pd.DataFrame:
     """A row for each level and route, with how many segments and units of the split it rests on."""
     tables = []
-    for name, rows in _outcomes(predictions, record["background_class"]).groupby(level, observed=True):
-        estimates = statistics.estimate(rows, _OUTCOMES, record["background_class"] and "background")
-        sizes = {"segments": len(rows) // (len(estimates) * len(record["seeds"])), "units": rows["group"].nunique()}
+    for name, rows in _outcomes(predictions, record.background_class).groupby(level, observed=True):
+        estimates = statistics.estimate(rows, _OUTCOMES, record.background_class and "background")
+        sizes = {"segments": len(rows) // (len(estimates) * len(record.seeds)), "units": rows["group"].nunique()}
         tables.append(statistics.summarise(estimates, names=_METRICS).assign(condition=name, **sizes))
     return pd.concat(tables, ignore_index=True)
 
@@ -94,7 +95,7 @@ def _outcomes(predictions: pd.DataFrame, background: str | None) -> pd.DataFrame
     )
 
 
-def _add_scores(page: Page, record: Record, tables: Mapping[str, pd.DataFrame]) -> None:
+def _add_scores(page: Page, record: RunRecord, tables: Mapping[str, pd.DataFrame]) -> None:
     panels = []
     for key, table in tables.items():
         ticks = [f"{name} (n = {size:,})" for name, size in zip(table["condition"], table["segments"], strict=True)]
@@ -110,7 +111,7 @@ def _add_scores(page: Page, record: Record, tables: Mapping[str, pd.DataFrame]) 
             text("condition", "Condition"),
             text("route", "Route"),
             number("segments", "Test segments"),
-            number("units", f"Test {plural(record['audit']['unit'])}"),
+            number("units", f"Test {plural(record.audit.unit)}"),
             *(percent(metric) for metric in _METRICS if table[metric].notna().any()),
         ]
         page.table(f"by_{key}", table, columns, f"{origin(record)}: scores by {_NAMES[key]}.", folded=True)

@@ -2,11 +2,22 @@
 
 import pandas as pd
 
-from sagnac.bench import statistics
-from sagnac.bench.report.columns import METRIC_NAMES, NEED_BACKGROUND, Cell, Column, Row, percent, percent_text, text
+from sagnac.bench.evaluation import statistics
+from sagnac.bench.evaluation.run import RunRecord
+from sagnac.bench.report.columns import (
+    METRIC_NAMES,
+    NEED_BACKGROUND,
+    Cell,
+    Column,
+    Row,
+    counted,
+    listed,
+    percent,
+    percent_text,
+    text,
+)
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
-from sagnac.bench.report.words import Record, counted, listed
 
 _TIE = 1e-12
 _OPPOSITE = {"nar": "fnr", "fnr": "nar"}  # a route that never raises an alarm has a perfect NAR
@@ -14,13 +25,13 @@ _GAP = percent("difference", "Route minus versus (points)", spec="+.1f")
 _BOUNDS = {"low": "difference_low", "high": "difference_high"}
 
 
-def add_gaps(page: Page, record: Record, results: pd.DataFrame, differences: pd.DataFrame) -> None:
+def add_gaps(page: Page, record: RunRecord, results: pd.DataFrame, differences: pd.DataFrame) -> None:
     if len(results) < 2:
         return
     page.section("Which gaps are real")
-    audit = record["audit"]
-    if audit["test_groups"] < 2:
-        page.paragraph(f"None can be judged: the test data is a single {audit['unit']}.")
+    audit = record.audit
+    if audit.test_groups < 2:
+        page.paragraph(f"None can be judged: the test data is a single {audit.unit}.")
         return
     page.facts(
         {
@@ -39,10 +50,10 @@ def add_gaps(page: Page, record: Record, results: pd.DataFrame, differences: pd.
     page.table(
         "ranking", ranking(results, differences), columns, f"{origin(record)}: routes in order of test accuracy."
     )
-    by_luck = len(record["seeds"]) == 1 and any(route["seeded"] for route in record["routes"].values())
+    by_luck = len(record.seeds) == 1 and any(route.seeded for route in record.routes.values())
     luck = " With one seed, even a real gap may be the luck of training." * by_luck
     page.paragraph(
-        f"Each pair is compared on the same {counted(audit['test_groups'], audit['unit'])} tested. A gap "
+        f"Each pair is compared on the same {counted(audit.test_groups, audit.unit)} tested. A gap "
         "is real if its interval excludes zero and p < 0.05 after Holm's correction for "
         f"{counted(len(results) * (len(results) - 1) // 2, 'pair')}; the intervals themselves are not corrected. "
         f"An unproven gap may exist, but this test data does not show it.{luck}"
@@ -111,9 +122,9 @@ def _beaten(below: list[str], real: list[bool]) -> str:
     return listed([*(below[i] for i in range(tail) if real[i]), f"every route from {below[tail]} down"])
 
 
-def fusion_sentences(record: Record, differences: pd.DataFrame) -> list[str]:
+def fusion_sentences(record: RunRecord, differences: pd.DataFrame) -> list[str]:
     """The fusion network's accuracy against each network that has one branch."""
-    hybrid, gaps = record["inputs"] == "hybrid", route_gaps(differences, "accuracy")
+    hybrid, gaps = record.inputs.has_both, route_gaps(differences, "accuracy")
     rivals = {
         "cnn-a": "the φ-OTDR alone" if hybrid else "branch A alone",
         "cnn-b": "the Sagnac channel alone" if hybrid else "branch B alone",
@@ -132,7 +143,7 @@ def _p_value(row: Row) -> Cell:
     return Cell("<0.001" if row["p_value"] < 0.001 else f"{row['p_value']:.3f}")
 
 
-def _add_pairs(page: Page, record: Record, differences: pd.DataFrame) -> None:
+def _add_pairs(page: Page, record: RunRecord, differences: pd.DataFrame) -> None:
     table = differences.rename(columns=_BOUNDS)
     columns = [
         text("metric", "Score"),

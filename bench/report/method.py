@@ -1,20 +1,87 @@
-"""How the numbers were made, in a few lines."""
+"""How the numbers were made: the split's audit, which opens a report, and the method, which closes it."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from sagnac.bench import statistics
-from sagnac.bench.preprocess import PreprocessSettings
+from sagnac.bench.evaluation import statistics
+from sagnac.bench.evaluation.audit import Audit
+from sagnac.bench.evaluation.run import RunRecord
 from sagnac.bench.report import paper
+from sagnac.bench.report.columns import counted, listed
 from sagnac.bench.report.page import Page
-from sagnac.bench.report.routes import cao_routes
-from sagnac.bench.report.words import Record, counted, listed
+from sagnac.bench.routes.registry import BUILT_IN
+from sagnac.bench.signals.conditioning import PreprocessSettings
+
+_PARTS = {"train": "training", "validation": "validation", "test": "test"}
 
 
-def add_method(page: Page, record: Record, further: Mapping[str, str] | None = None) -> None:
+def add_audit(page: Page, audit: Audit, heading: str = "Audit of the split", how: str = "") -> None:
+    """`audit` is what `audit_split` gives, and `how` a sentence on how the data was split."""
+    page.section(heading)
+    for warning in audit.warnings:
+        page.warning(warning)
+    for note in audit.notes:
+        page.paragraph(note, lead="Note.")
+    page.facts(
+        {
+            "Split": f"{how} {_split(audit)}".lstrip(),
+            "Shared recordings": _shared(
+                audit, "recording", audit.recordings, audit.shared_recordings, audit.test_segments_in_shared_recordings
+            ),
+            "Shared days": _shared(audit, "day", audit.days, audit.shared_days, audit.test_segments_in_shared_days),
+            "Identical segments": _identical(audit),
+            "Classes missing": _missing(audit),
+            "Class from day alone": _day_alone(audit),
+        }
+    )
+
+
+def how_split(record: RunRecord) -> str:
+    if elsewhere := [found.name for found in record.datasets if found.test_only]:
+        return f"Tested on another dataset, {listed(elsewhere)}."
+    return "As the data gives it." if record.split == "given" else f"By {record.audit.unit}."
+
+
+def _split(audit: Audit) -> str:
+    sizes = listed([f"{audit.segments[part]:,} {name}" for part, name in _PARTS.items()])
+    folds = f", summed over {audit.folds} folds" if audit.folds > 1 else ""
+    return f"{sizes} segments{folds}. The test data holds {counted(audit.test_groups, audit.unit)}."
+
+
+def _shared(audit: Audit, noun: str, known: int, shared: int, segments: int) -> str:
+    if not known:
+        return f"Cannot be checked: the data names no {noun}s."
+    if not shared:
+        return f"None of {known:,} is on both sides."
+    return (
+        f"{shared:,} of {known:,} on both sides, holding {segments:,} of the "
+        f"{audit.segments['test']:,} test segments. The scores do not tell how a route does on a new {noun}."
+    )
+
+
+def _identical(audit: Audit) -> str:
+    across, repeated = audit.identical_segments, audit.repeated_segments
+    if not across and not repeated:
+        return "None."
+    return f"{across:,} on both sides; {repeated:,} repeated anywhere in the data."
+
+
+def _missing(audit: Audit) -> str:
+    found = [f"From {_PARTS[part]} data: {listed(names)}." for part, names in audit.classes_missing.items() if names]
+    return " ".join(found) or "None, on any side."
+
+
+def _day_alone(audit: Audit) -> str:
+    majority = f"Always naming the commonest class is right for {audit.majority_accuracy:.1%}."
+    if audit.day_accuracy is None:
+        return f"Cannot be checked: the data names no days. {majority}"
+    return f"Naming each day's commonest class is right for {audit.day_accuracy:.1%} of segments. {majority}"
+
+
+def add_method(page: Page, record: RunRecord, further: Mapping[str, str] | None = None) -> None:
     """The closing section, with `further` facts that belong to one kind of run."""
     page.section("Method")
-    fingerprints = (f"{found['name']} {found['fingerprint']}" for found in record["datasets"])
+    fingerprints = (f"{found.name} {found.fingerprint}" for found in record.datasets)
     page.facts(
         {
             "Scores": (
@@ -26,15 +93,15 @@ def add_method(page: Page, record: Record, further: Mapping[str, str] | None = N
             **(further or {}),
             "The paper": f"{paper.TITLE}.",
             "Data fingerprints": "; ".join(fingerprints) + ".",
-            "Versions": ", ".join(f"{name} {version}" for name, version in record["versions"].items()) + ".",
+            "Versions": ", ".join(f"{name} {version}" for name, version in record.versions.items()) + ".",
         }
     )
 
 
-def _intervals(record: Record) -> str:
-    audit = record["audit"]
-    seeds = " and between the training seeds" if len(record["seeds"]) > 1 else ""
-    drawn = how_intervals(f"the {counted(audit['test_groups'], audit['unit'])} tested{seeds}", audit["unit"])
+def _intervals(record: RunRecord) -> str:
+    audit = record.audit
+    seeds = " and between the training seeds" if len(record.seeds) > 1 else ""
+    drawn = how_intervals(f"the {counted(audit.test_groups, audit.unit)} tested{seeds}", audit.unit)
     return f"{drawn} Intervals do not cover the choice of training data."
 
 
@@ -46,9 +113,14 @@ def how_intervals(resampled: str, unit: str) -> str:
     )
 
 
-def benchmark_facts(record: Record) -> dict[str, str]:
+def cao_routes(record: RunRecord) -> list[str]:
+    """The run's routes that skip the shared preprocessing."""
+    return [name for name in record.routes if name in BUILT_IN and BUILT_IN[name].origin == "cao"]
+
+
+def benchmark_facts(record: RunRecord) -> dict[str, str]:
     """What `add_method` says of a benchmark."""
-    settings = record["recipe"]["settings"]
+    settings = record.recipe["settings"]
     facts = {
         "Seeds": _seeds(record),
         "Preprocessing": _preprocessing(record, settings),
@@ -67,18 +139,18 @@ def benchmark_facts(record: Record) -> dict[str, str]:
     return facts
 
 
-def _seeds(record: Record) -> str:
-    split, count = f"Split seed {record['split_seed']}.", len(record["seeds"])
+def _seeds(record: RunRecord) -> str:
+    split, count = f"Split seed {record.split_seed}.", len(record.seeds)
     if count == 1:
         return f"{split} One training seed, so intervals leave out the luck of training; --seeds adds more."
-    fixed = [name for name, route in record["routes"].items() if not route["seeded"]]
+    fixed = [name for name, route in record.routes.items() if not route.seeded]
     same = f" Every seed gives the same model for {listed(fixed)}." if fixed else ""
     return f"{split} Scores are the mean of {count} training seeds on that one split.{same}"
 
 
-def _preprocessing(record: Record, settings: Mapping[str, Any]) -> str:
+def _preprocessing(record: RunRecord, settings: Mapping[str, Any]) -> str:
     chosen = PreprocessSettings(**settings["preprocess"])
-    rate_hz = min(found["sample_rate_hz"] or 0 for found in record["datasets"] if not found["test_only"]) or None
+    rate_hz = min(found.sample_rate_hz or 0 for found in record.datasets if not found.test_only) or None
     steps = [f"{chosen.detrend.capitalize()} detrending"]
     if chosen.denoise != "lowpass":
         steps.append(f"{chosen.denoise} denoising")
@@ -88,7 +160,7 @@ def _preprocessing(record: Record, settings: Mapping[str, Any]) -> str:
         steps.append(f"downsampling by {factor}")
     text = f"{listed(steps)}, the same for every route"
     text += " but the cao- routes." if cao_routes(record) else "."
-    if record["inputs"] == "hybrid":
+    if record.inputs.has_both:
         aligned = "aligned to the φ-OTDR by cross-correlation" if settings["alignment"]["enabled"] else "left unaligned"
         text += f" The Sagnac channel is {aligned}."
     return text

@@ -5,49 +5,50 @@ from typing import Any
 
 import xarray as xr
 
+from sagnac.bench.evaluation.run import DatasetRecord, RunRecord
+from sagnac.bench.report.columns import counted, listed
 from sagnac.bench.report.page import Page
-from sagnac.bench.report.words import Record, counted, listed
 from sagnac.data.schema import UNKNOWN
 
 _KINDS = {True: "simulated data", False: "real recordings"}
 
 
-def origin(record: Record) -> str:
+def origin(record: RunRecord) -> str:
     """`Simulated data`, `Real recordings`, or which of them trains and which is tested."""
-    trained = {found["simulated"] for found in record["datasets"] if not found["test_only"]}
-    offered = {found["simulated"] for found in record["datasets"] if found["test_only"]} or trained
+    trained = {found.simulated for found in record.datasets if not found.test_only}
+    offered = {found.simulated for found in record.datasets if found.test_only} or trained
     tested = all(offered)  # where both are offered, only real recordings are tested
     if trained == {tested}:
         return _KINDS[tested].capitalize()
     return f"Trained on {listed(_KINDS[kind] for kind in sorted(trained, reverse=True))}, tested on {_KINDS[tested]}"
 
 
-def add_data(page: Page, record: Record, datasets: Mapping[str, xr.Dataset]) -> None:
+def add_data(page: Page, record: RunRecord, datasets: Mapping[str, xr.Dataset]) -> None:
     """A section with each dataset of `record`, its classes and the routes' inputs."""
     page.section("Data")
-    if any(found["simulated"] for found in record["datasets"]):
+    if any(found.simulated for found in record.datasets):
         caution = "Scores on simulated data follow from the assumptions below, and are no measurement of an instrument."
     else:
         caution = "No dataset comes from the simulator."
     page.paragraph(caution, lead=f"{origin(record)}.")
-    for found in record["datasets"]:
-        settings = datasets[found["name"]].attrs.get("settings") if found["name"] in datasets else None
-        assumed = f" {assumptions(settings)}" if found["simulated"] else ""
-        page.paragraph(contents(found) + assumed, lead=f"{found['name']}:")
+    for found in record.datasets:
+        settings = datasets[found.name].attrs.get("settings") if found.name in datasets else None
+        assumed = f" {assumptions(settings)}" if found.simulated else ""
+        page.paragraph(contents(found) + assumed, lead=f"{found.name}:")
     page.paragraph(_classes(record), lead="Classes:")
     page.paragraph(inputs(record), lead="Inputs:")
 
 
-def contents(found: Mapping[str, Any]) -> str:
+def contents(found: DatasetRecord) -> str:
     """One of a record's datasets, to follow its name."""
-    kind = "simulated" if found["simulated"] else "real"
-    role = ", only tested on" if found["test_only"] else ""
-    quantity = "an unknown quantity" if found["quantity"] == UNKNOWN else found["quantity"].replace("_", " ")
-    rate = "an unknown rate" if found["sample_rate_hz"] is None else f"{found['sample_rate_hz']:,g} Hz"
-    loop = ", and a Sagnac channel" if found["has_sagnac"] else ""
+    kind = "simulated" if found.simulated else "real"
+    role = ", only tested on" if found.test_only else ""
+    quantity = "an unknown quantity" if found.quantity == UNKNOWN else found.quantity.replace("_", " ")
+    rate = "an unknown rate" if found.sample_rate_hz is None else f"{found.sample_rate_hz:,g} Hz"
+    loop = ", and a Sagnac channel" if found.has_sagnac else ""
     return (
-        f"{kind}{role}. {counted(found['n_segments'], 'segment')} of {found['n_samples']:,} samples at {rate}, with "
-        f"{counted(found['n_channels'], 'φ-OTDR channel')} of {quantity}{loop}."
+        f"{kind}{role}. {counted(found.n_segments, 'segment')} of {found.n_samples:,} samples at {rate}, with "
+        f"{counted(found.n_channels, 'φ-OTDR channel')} of {quantity}{loop}."
     )
 
 
@@ -80,24 +81,24 @@ def _strength(events: Mapping[str, Any] | None) -> str:
     return f" Events lie {weakest} to {strongest} dB from {events['reference_rad']:g} rad rms{gain}."
 
 
-def _classes(record: Record) -> str:
-    if (background := record["background_class"]) is None:
-        return f"{listed(record['classes'])}. None is the background, so NAR and FNR are not applicable."
-    return f"{listed(record['classes'])}. Every class but {background} is a threat and raises an alarm."
+def _classes(record: RunRecord) -> str:
+    if (background := record.background_class) is None:
+        return f"{listed(record.classes)}. None is the background, so NAR and FNR are not applicable."
+    return f"{listed(record.classes)}. Every class but {background} is a threat and raises an alarm."
 
 
-def inputs(record: Record) -> str:
+def inputs(record: RunRecord) -> str:
     """Which sensors the routes see, and what branches A and B are."""
-    if record["inputs"] == "hybrid":
+    if record.inputs.has_both:
         return "both sensors. Branch A is the φ-OTDR's channels and branch B is the Sagnac channel."
-    sensor = "the Sagnac channel alone" if record["inputs"] == "sagnac" else "the φ-OTDR alone"
-    if not record["branch_b"]:
+    sensor = "the φ-OTDR alone" if record.inputs.has_otdr else "the Sagnac channel alone"
+    if not record.branch_b:
         return f"{sensor}. One channel makes no two branches."
-    a, b = (_channels(record[branch]) for branch in ("branch_a", "branch_b"))
+    a, b = (_channels(branch) for branch in (record.branch_a, record.branch_b))
     return f"{sensor}. Branch A is {a} and branch B is {b}, counted from 0."
 
 
-def _channels(numbers: list[int]) -> str:
+def _channels(numbers: tuple[int, ...]) -> str:
     if len(numbers) > 2 and list(numbers) == list(range(numbers[0], numbers[-1] + 1)):
         return f"channels {numbers[0]} to {numbers[-1]}"
     return f"channel{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from sagnac.bench.metrics import METRICS
+from sagnac.bench.evaluation.metrics import METRICS
 from sagnac.bench.report.columns import BRANCH_COLUMNS, METRIC_NAMES, Column, number
 from sagnac.bench.report.page import Page
 

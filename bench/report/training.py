@@ -2,12 +2,12 @@
 
 import pandas as pd
 
+from sagnac.bench.evaluation.run import RunRecord
 from sagnac.bench.report import paper
 from sagnac.bench.report.columns import duration, number, percent, text
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
-from sagnac.bench.report.routes import describe_route
-from sagnac.bench.report.words import Record
+from sagnac.bench.routes.registry import RouteSpec
 from sagnac.figures.panels import Panel, Series, panel_figure
 
 _CURVES = {
@@ -17,7 +17,7 @@ _CURVES = {
 }
 
 
-def add_training(page: Page, record: Record, results: pd.DataFrame, curves: pd.DataFrame) -> None:
+def add_training(page: Page, record: RunRecord, results: pd.DataFrame, curves: pd.DataFrame) -> None:
     page.section("Routes and training")
     _add_costs(page, record, results, curves)
     panels = [
@@ -32,13 +32,13 @@ def add_training(page: Page, record: Record, results: pd.DataFrame, curves: pd.D
             f"{origin(record)}: training curves, as in the paper's Fig. 6.{spread} Losses are before calibration, "
             "and the epoch that is kept need not be the last."
         )
-        page.figure("training", panel_figure(panels, order=list(record["routes"])), caption)
+        page.figure("training", panel_figure(panels, order=list(record.routes)), caption)
 
 
-def _add_costs(page: Page, record: Record, results: pd.DataFrame, curves: pd.DataFrame) -> None:
+def _add_costs(page: Page, record: RunRecord, results: pd.DataFrame, curves: pd.DataFrame) -> None:
     epochs = results["route"].map(curves.groupby("route")["epoch"].max())
     table = results.merge(paper.table_2(), on="route", how="left").assign(
-        description=results["route"].map(describe_route),
+        description=[RouteSpec.finished(name).description for name in results["route"]],
         epochs=epochs,
         still_improving=results["still_improving"].astype(object).where(epochs.notna() | results["still_improving"]),
     )
@@ -50,12 +50,12 @@ def _add_costs(page: Page, record: Record, results: pd.DataFrame, curves: pd.Dat
         duration("train_s", "Training (s)"),
     ]
     if table["still_improving"].notna().any():
-        several = len(record["seeds"]) * record["audit"]["folds"] > 1
+        several = len(record.seeds) * record.audit.folds > 1
         columns += [
             number("epochs", "Most epochs" if several else "Epochs"),
             text("still_improving", "Still improving"),
         ]
-    if len(record["seeds"]) > 1:
+    if len(record.seeds) > 1:
         columns.append(percent("accuracy_seed_sd", "Accuracy's SD over seeds (points)"))
     caption = (
         "Size and cost. An SVM's size counts its support vectors and weights. Training time is for one fit, with its "

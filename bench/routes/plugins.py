@@ -1,16 +1,20 @@
-"""Users' own routes: scikit-learn estimators, Flax modules and PyTorch models."""
+"""Users' own routes, and the revision that tells one from an earlier version of it."""
 
 import copy
 import inspect
+import io
+import pickle
 import sys
+import uuid
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
+from types import MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
+import xxhash
 from scipy.special import softmax
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
@@ -18,9 +22,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
-from sagnac.bench.features import FAMILIES
-from sagnac.bench.routes.interface import Examples, Route, Task, UnsuitableError
+from sagnac.bench.routes.interface import Builder, Examples, Route, Task, UnsuitableError
 from sagnac.bench.routes.svm import Scaling, balanced_sample
+from sagnac.bench.signals.features import FAMILIES
 from sagnac.errors import SagnacError
 
 
@@ -64,9 +68,9 @@ def build(given: Any, task: Task) -> Route:
     """A route from a model, or from a class or function that makes one, from the task if it has a parameter."""
     model = _make(given, task)
     if _comes_from(model, "flax", "torch"):
-        from sagnac.bench.routes import networks
+        from sagnac.bench.routes.networks import adapters
 
-        adapt = networks.flax_route if _comes_from(model, "flax") else networks.torch_route
+        adapt = adapters.flax_route if _comes_from(model, "flax") else adapters.torch_route
         return adapt(partial(_make, given), task)
     if not hasattr(model, "fit") or not (hasattr(model, "predict_proba") or hasattr(model, "predict")):
         raise SagnacError(
@@ -174,3 +178,36 @@ def _weight_keyword(estimator: Any) -> str | None:
         plain = type(estimator) is Pipeline and not get_config()["enable_metadata_routing"]
         return f"{name}__{keyword}" if keyword and plain else None
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
+def revision(build: Builder) -> str:
+    """Changes with a route's parameters and its own functions or, for `module:name`, with the module's file.
+
+    Code that these call is not seen. What cannot be read gets a new revision each time.
+    """
+    content = io.BytesIO()
+    reader = _Reader(content)
+    reader.fast = True  # or the bytes would depend on which equal objects happen to be one
+    try:
+        reader.dump(build)
+    except Exception:  # the user's objects decide what pickling them raises
+        return uuid.uuid4().hex[:16]
+    return xxhash.xxh3_64_hexdigest(content.getvalue())
+
+
+class _Reader(pickle.Pickler):
+    """Writes out the code that a pickle would only name. The result is never loaded."""
+
+    def persistent_id(self, obj: Any) -> Any:
+        if isinstance(obj, Reference):
+            return obj.text, Path(inspect.getfile(obj.module())).read_bytes()
+        if inspect.isclass(obj):
+            members = (getattr(member, "__func__", member) for member in vars(obj).values())
+            return obj.__module__, obj.__qualname__, [member for member in members if inspect.isfunction(member)]
+        if inspect.isfunction(obj):
+            return obj.__code__, obj.__defaults__, obj.__kwdefaults__
+        if inspect.iscode(obj):
+            return obj.co_code, obj.co_consts, obj.co_names
+        if isinstance(obj, MappingProxyType):
+            return dict(obj)
+        return sorted(map(repr, obj)) if isinstance(obj, set | frozenset) else None

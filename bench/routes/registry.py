@@ -1,17 +1,18 @@
-"""The built-in routes by name, and the way from whatever a user calls a route to its builder."""
+"""The built-in routes by name, and the way from whatever a user calls a route to its entry."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib import import_module
 from typing import Any
 
-from sagnac.bench.features import FAMILIES
 from sagnac.bench.routes import plugins
 from sagnac.bench.routes.interface import Builder, Route, Task
 from sagnac.bench.routes.svm import SvmRoute
+from sagnac.bench.signals.features import FAMILIES
 from sagnac.errors import SagnacError, suggest
 
-SHALLOW, PROBABILISTIC, SINGLE, FUSION = ROUTE_FAMILIES = (
+SHALLOW, PROBABILISTIC, SINGLE, FUSION = (
     "shallow single-route",
     "probabilistic shallow fusion",
     "deep single-branch",
@@ -23,67 +24,116 @@ RouteChoice = str | Iterable[Any] | Mapping[str, Any]
 """Names, `module:name` references or users' objects: a list of them, or a mapping that names them."""
 
 
-@dataclass(frozen=True)
-class Entry:
+@dataclass(frozen=True, eq=False)
+class RouteSpec:
+    """All that there is to say of a route."""
+
+    name: str
     build: Builder
+    description: str = "The user's own"
     family: str = "user's"
+    origin: str = "user"
+    """`paper`, `cao` (the dataset authors' baselines, which have their own preprocessing), `sagnac` or `user`."""
     seeded: bool = True
     """False if every seed gives the same model, so that one fit serves them all."""
     any_channels: bool = False
+    revision: str | None = None
+    _views: dict[str, tuple[str, ...]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def finished(cls, name: str) -> "RouteSpec":
+        """A route whose trials are all done, so that its code need not be at hand."""
+        return BUILT_IN.get(name) or cls(name, _Absent)
+
+    @property
+    def storable(self) -> bool:
+        return self.origin != "user"
+
+    def views(self, task: Task) -> tuple[str, ...]:
+        """What it takes. Raises `UnsuitableError` if it cannot take the task."""
+        kind = task.model_dump_json(exclude={"seed"})
+        if kind not in self._views:
+            self._views[kind] = self.build(task).takes
+        return self._views[kind]
 
 
-def _svm(family: str, *takes: str, **options: Any) -> Entry:
-    return Entry(partial(SvmRoute, takes=takes, **options), family, seeded=False)
+class _Absent:
+    takes = ()
+
+    def __init__(self, task: Task) -> None: ...
+
+    def fit(self, *examples: Any) -> None:
+        raise SagnacError("its trials are missing from the run; repeat the whole run with --overwrite")
+
+    predict_proba: Any = fit
 
 
-def _network(name: str, task: Task) -> Route:
-    from sagnac.bench.routes.networks import NETWORK_ROUTES  # Flax takes a second to load, and SVMs need none of it
-
-    return NETWORK_ROUTES[name](task)
+def _svm(name: str, description: str, family: str, origin: str, *takes: str, **options: Any) -> RouteSpec:
+    return RouteSpec(name, partial(SvmRoute, takes=takes, **options), description, family, origin, seeded=False)
 
 
-BUILT_IN = {
-    "stft-svm": _svm(SHALLOW, "stft"),
-    "mpe-zcr-svm": _svm(SHALLOW, "mpe", "zcr"),
-    "fusion-psvm": _svm(PROBABILISTIC, *FAMILIES, coupled=True),
-    "cnn": Entry(partial(_network, "cnn"), SINGLE),
-    "cnn-a": Entry(partial(_network, "cnn-a"), SINGLE),
-    "cnn-b": Entry(partial(_network, "cnn-b"), SINGLE),
-    "fusion-cnn": Entry(partial(_network, "fusion-cnn"), FUSION),
-    "cao-svm": _svm(SHALLOW, "cao-statistics", as_published=True),
-    "cao-cnn": Entry(partial(_network, "cao-cnn"), SINGLE),
-    "robust-net": Entry(partial(_network, "robust-net"), FUSION, any_channels=True),
-}
-PAPER_ROUTES = tuple(BUILT_IN)[:7]
+def _network(name: str, description: str, family: str, origin: str, **options: Any) -> RouteSpec:
+    return RouteSpec(name, partial(_build_network, name.replace("-", "_")), description, family, origin, **options)
 
 
-def choose_routes(choice: RouteChoice | None) -> dict[str, Entry]:
-    """Entries by name. None chooses every built-in route."""
+def _build_network(function: str, task: Task) -> Route:
+    """Flax takes a second to load, and SVMs need none of it."""
+    return getattr(import_module("sagnac.bench.routes.networks.builtin"), function)(task)
+
+
+_ENTRIES = (
+    _svm("stft-svm", "SVM on STFT band energies", SHALLOW, "paper", "stft"),
+    _svm("mpe-zcr-svm", "SVM on permutation entropy and zero-crossing rate", SHALLOW, "paper", "mpe", "zcr"),
+    _svm(
+        "fusion-psvm", "Probabilistic SVM on all four feature families", PROBABILISTIC, "paper", *FAMILIES, coupled=True
+    ),
+    _network("cnn", "One CNN on all channels", SINGLE, "paper"),
+    _network("cnn-a", "CNN on branch A alone", SINGLE, "paper"),
+    _network("cnn-b", "CNN on branch B alone", SINGLE, "paper"),
+    _network("fusion-cnn", "A CNN encoder for each branch, then their interaction", FUSION, "paper"),
+    _svm(
+        "cao-svm", "SVM of Cao et al., on 32 statistics a channel", SHALLOW, "cao", "cao-statistics", as_published=True
+    ),
+    _network("cao-cnn", "CNN of Cao et al., on the segment as an image", SINGLE, "cao"),
+    _network(
+        "robust-net",
+        "One small network shared by all channels, pooled by attention",
+        FUSION,
+        "sagnac",
+        any_channels=True,
+    ),
+)
+BUILT_IN = {route.name: route for route in _ENTRIES}
+PAPER_ROUTES = tuple(route.name for route in _ENTRIES if route.origin == "paper")
+
+
+def choose_routes(choice: RouteChoice | None) -> list[RouteSpec]:
+    """None chooses every built-in route."""
     if choice is None:
-        return dict(BUILT_IN)
+        return list(_ENTRIES)
     if isinstance(choice, str):
         choice = [name.strip() for name in choice.split(",") if name.strip()]
-    chosen: dict[str, Entry] = {}
+    chosen: dict[str, RouteSpec] = {}
     for name, route in choice.items() if isinstance(choice, Mapping) else ((_name(route), route) for route in choice):
         if name in BUILT_IN and route != name:
             raise SagnacError(f"{name} is a built-in route; give yours another name")
         if name in chosen:
             raise SagnacError(f"two routes are called {name}; leave one out, or name them in a mapping")
-        chosen[name] = _entry(route)
+        chosen[name] = _spec(name, route)
     if not chosen:
         raise SagnacError(f"--routes is empty; {suggest('', BUILT_IN)}")
-    return chosen
+    return list(chosen.values())
 
 
 def _name(route: Any) -> str:
     return route if isinstance(route, str) else getattr(route, "__name__", type(route).__name__)
 
 
-def _entry(route: Any) -> Entry:
-    if not isinstance(route, str):
-        return Entry(partial(plugins.build, route))
-    if route in BUILT_IN:
-        return BUILT_IN[route]
-    if ":" not in route:
+def _spec(name: str, route: Any) -> RouteSpec:
+    if isinstance(route, str) and route in BUILT_IN:
+        spec = BUILT_IN[route]
+        return spec if name == route else replace(spec, name=name, origin="user", revision=plugins.revision(spec.build))
+    if isinstance(route, str) and ":" not in route:
         raise SagnacError(f"{route} is not a route; {suggest(route, BUILT_IN)}, or give your own as module:name")
-    return Entry(plugins.Reference.to(route).build)
+    build = plugins.Reference.to(route).build if isinstance(route, str) else partial(plugins.build, route)
+    return RouteSpec(name, build, revision=plugins.revision(build))

@@ -7,8 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sagnac.bench.routes.interface import Examples, Fit, Task, UnsuitableError
-from sagnac.bench.routes.kernel import Machine, fit_machine, fit_machines, squared_distances
-from sagnac.bench.routes.posterior import class_probabilities, fit_sharpness
+from sagnac.bench.routes.kernel import (
+    Machine,
+    class_probabilities,
+    fit_machine,
+    fit_machines,
+    fit_sharpness,
+    squared_distances,
+)
 
 SEARCH_SEGMENTS = 2500
 """Layout and width are searched on at most this many training segments; the penalty then on all of them."""
@@ -95,7 +101,7 @@ class SvmRoute:
         return self.task.imbalance == "class-weights"
 
     def _search(self, x: np.ndarray, y: np.ndarray, held: np.ndarray, held_y: np.ndarray) -> tuple[int, float]:
-        otdr_channels = self.task.n_channels - (self.task.inputs == "hybrid")
+        otdr_channels = self.task.n_channels - self.task.inputs.has_both
         found = {}
         for sorted_channels in (0, otdr_channels) if otdr_channels > 1 else (0,):
             scaling = Scaling.fit(x, sorted_channels)

@@ -1,16 +1,36 @@
 """The scenarios that studies simulate, as variations on one."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import xarray as xr
 
+from sagnac.bench.evaluation.experiment import Experiment
 from sagnac.data.schema import is_simulated, name_of
 from sagnac.errors import SagnacError
 from sagnac.scenarios.schedule import scale_counts
 from sagnac.scenarios.settings import Scenario
+from sagnac.scenarios.simulate import simulate
 from sagnac.scenarios.sources import BUILT_IN
-from sagnac.settings import resolve
+from sagnac.settings import resolve, to_toml
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A dataset that a run makes when it needs it."""
+
+    name: str
+    scenario: Scenario
+    seed: int
+
+    def dataset(self, run: Experiment) -> xr.Dataset:
+        """The scenario stays in the run folder, so that the dataset can be made again."""
+        file = run.folder / "scenarios" / f"{self.name}.toml"
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(f"# Simulate with --seed {self.seed}.\n{to_toml(self.scenario)}", encoding="utf-8")
+        return run.dataset(self.name, partial(simulate, file, seed=self.seed))
 
 
 def vary(scenario: Scenario, changes: Mapping[str, Any], source: str = "settings") -> Scenario:

@@ -13,7 +13,7 @@ from sagnac.errors import SagnacError
 from sagnac.figures.calibration import draw_calibration
 from sagnac.figures.style import save_figure
 from sagnac.jobs import building_file, output_path
-from sagnac.scenarios.calibration.fitting import Fit, fit
+from sagnac.scenarios.calibration.fitting import FittedScenario, fit
 from sagnac.scenarios.calibration.quiet import read_quiet
 from sagnac.scenarios.calibration.statistics import descriptors, distances, summarise
 from sagnac.settings import to_toml
@@ -47,7 +47,7 @@ def calibrate(
     return path
 
 
-def _draw(result: Fit, path: Path) -> float:
+def _draw(result: FittedScenario, path: Path) -> float:
     """Save the figure, and give the mean distance of the descriptors in it."""
     instrument = result.scenario.instrument
     is_intensity, sides = instrument.quantity == "intensity", (result.real, result.simulated)
@@ -65,7 +65,7 @@ def _draw(result: Fit, path: Path) -> float:
     return fmean(apart.values())
 
 
-def _preamble(result: Fit, distance: float) -> str:
+def _preamble(result: FittedScenario, distance: float) -> str:
     text = (
         f"Fitted by `sagnac calibrate` to {len(result.real)} quiet windows; simulated background is {distance:.2f} "
         f"standard deviations from them. {NOT_CALIBRATED} Fitted keys: {', '.join(result.fitted)}."

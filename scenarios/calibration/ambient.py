@@ -9,7 +9,7 @@ from scipy.ndimage import median_filter
 from scipy.signal import find_peaks
 from scipy.special import digamma
 
-from sagnac.scenarios.calibration.statistics import BAND_BINS, FLOOR_CYCLES, Summary
+from sagnac.scenarios.calibration.statistics import BAND_BINS, FLOOR_CYCLES, WindowStatistics
 from sagnac.scenarios.otdr import phase_per_elongation
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.settings import MAX_LASER_DRIFT_HZ_S, MAX_THERMAL_DRIFT_NANOSTRAIN_S, Scenario
@@ -28,7 +28,7 @@ HANN_BINS = 1.94
 """Under a Hann window, this many neighbouring bins are worth one independent one."""
 
 
-def first_guess(plan: Plan, real: Summary, days: np.ndarray) -> dict[str, Any]:
+def first_guess(plan: Plan, real: WindowStatistics, days: np.ndarray) -> dict[str, Any]:
     """Tones come from the day with most windows, since those of different days would blur each other."""
     scenario, geometry = plan.scenario, plan.geometry
     bin_hz, floor = plan.rate_hz / scenario.instrument.samples, float(np.median(real.floor))
@@ -64,13 +64,13 @@ def first_guess(plan: Plan, real: Summary, days: np.ndarray) -> dict[str, Any]:
     )
 
 
-def corrections(scenario: Scenario, real: Summary, simulated: Summary) -> dict[str, Any]:
+def corrections(scenario: Scenario, real: WindowStatistics, simulated: WindowStatistics) -> dict[str, Any]:
     """Settings that move each statistic of `simulated`, which `scenario` gave, towards that of `real`."""
     floor = _detector_corrections if scenario.receiver.kind == "direct" else _phase_corrections
     return floor(scenario, real, simulated) | _spectrum_corrections(scenario, real, simulated)
 
 
-def _detector_corrections(scenario: Scenario, real: Summary, simulated: Summary) -> dict[str, Any]:
+def _detector_corrections(scenario: Scenario, real: WindowStatistics, simulated: WindowStatistics) -> dict[str, Any]:
     receiver, light = scenario.receiver, max(real.level.mean() - scenario.receiver.offset_counts, 1e-3)
     real_line, our_line = (
         np.polyfit(one.level.ravel() - real.level.mean(), one.difference.ravel() ** 2 / 2, 1)
@@ -87,8 +87,8 @@ def _detector_corrections(scenario: Scenario, real: Summary, simulated: Summary)
     } | _scaled_drifts(scenario, drift, drift)
 
 
-def _phase_corrections(scenario: Scenario, real: Summary, simulated: Summary) -> dict[str, Any]:
-    def measure(summary: Summary) -> tuple[float, float, float]:
+def _phase_corrections(scenario: Scenario, real: WindowStatistics, simulated: WindowStatistics) -> dict[str, Any]:
+    def measure(summary: WindowStatistics) -> tuple[float, float, float]:
         shared = np.median(summary.drift, axis=1, keepdims=True)  # the laser moves every channel alike
         return np.median(summary.floor) ** 0.5, np.median(np.abs(shared)), np.median(np.abs(summary.drift - shared))
 
@@ -106,7 +106,7 @@ def _scaled_drifts(scenario: Scenario, laser: float, thermal: float) -> dict[str
     }
 
 
-def _spectrum_corrections(scenario: Scenario, real: Summary, simulated: Summary) -> dict[str, Any]:
+def _spectrum_corrections(scenario: Scenario, real: WindowStatistics, simulated: WindowStatistics) -> dict[str, Any]:
     """Octaves set the spectrum's shape and wide bands its level, as real octaves swell together more than ours."""
     ambient, bin_hz = scenario.ambient, scenario.instrument.sample_rate_hz / scenario.instrument.samples
     edges = _band_edges(real)
@@ -150,26 +150,26 @@ def _spreads(place_db: float) -> dict[str, Any]:
     return {"ambient.place_spread_db": place_db} | others
 
 
-def _over_floor(summary: Summary, scenario: Scenario, windows: np.ndarray | slice = slice(None)) -> np.ndarray:
+def _over_floor(summary: WindowStatistics, scenario: Scenario, windows: np.ndarray | slice = slice(None)) -> np.ndarray:
     """(row, bin) spectra over their own floors. Of phases only the quieter half, as a fade's slips hide the ground."""
     floor = summary.floor[windows]
     kept = floor <= (np.inf if scenario.receiver.kind == "direct" else np.median(floor))
     return np.maximum(summary.spectrum[windows][kept] / floor[kept][:, None], 1e-12)
 
 
-def _band_logs(summary: Summary, scenario: Scenario, edges: np.ndarray) -> np.ndarray:
+def _band_logs(summary: WindowStatistics, scenario: Scenario, edges: np.ndarray) -> np.ndarray:
     """(row, band) logarithms of power over the floor, whose mean is 0 for white noise."""
     power = np.add.reduceat(_over_floor(summary, scenario)[:, : edges[-1]], edges[:-1], axis=1) / np.diff(edges)
     independent = 1 + (np.diff(edges) - 1) / HANN_BINS
     return np.log(power) + np.log(independent) - digamma(independent)
 
 
-def _band_edges(summary: Summary) -> np.ndarray:
+def _band_edges(summary: WindowStatistics) -> np.ndarray:
     """Octaves of bins, up to where the floor is measured."""
     return 2 ** np.arange(1, int(math.log2(2 * summary.spectrum.shape[-1] * FLOOR_CYCLES[0])) + 1)
 
 
-def _band_middles(summary: Summary) -> np.ndarray:
+def _band_middles(summary: WindowStatistics) -> np.ndarray:
     return math.sqrt(2) * _band_edges(summary)[:-1]
 
 

@@ -37,7 +37,7 @@ ASSUMED = {"classes.background.sources": QUIET_SOURCES, "ambient.tone_spread": 0
 
 
 @dataclass(frozen=True)
-class Fit:
+class FittedScenario:
     scenario: Scenario
     fitted: tuple[str, ...]
     real: np.ndarray
@@ -45,7 +45,7 @@ class Fit:
     """From draws that the fit did not see. Both are (window, channel, time), in counts or mrad of phase."""
 
 
-def fit(quiet: Quiet, settings: Mapping[str, Any] | None, source: str) -> Fit:
+def fit(quiet: Quiet, settings: Mapping[str, Any] | None, source: str) -> FittedScenario:
     """Fit every key that `settings` does not give."""
     given = merge({}, settings)
     held = {f"{table}.{key}" for table, keys in given.items() if isinstance(keys, dict) for key in keys}
@@ -76,7 +76,7 @@ def fit(quiet: Quiet, settings: Mapping[str, Any] | None, source: str) -> Fit:
         simulated = summarise(_background(plan, windows, f"Fitting, round {number} of {len(ROUNDS)}"))
         plan = replan(corrections(plan.scenario, real, simulated), FIT_SEED + number)
     check = _background(plan, CHECK_WINDOWS, "Checking the fit")
-    return Fit(scenario_so_far(), tuple(sorted(fitted)), values, check)
+    return FittedScenario(scenario_so_far(), tuple(sorted(fitted)), values, check)
 
 
 def _background(plan: Plan, windows: int, description: str) -> np.ndarray:

@@ -13,7 +13,7 @@ FLOOR_CYCLES = (0.2, 0.4)
 
 
 @dataclass(frozen=True)
-class Summary:
+class WindowStatistics:
     """Each array has a value for each window and channel."""
 
     level: np.ndarray
@@ -30,7 +30,7 @@ class Summary:
         return self.spectrum[..., low:high].mean(axis=-1)
 
 
-def summarise(values: np.ndarray) -> Summary:
+def summarise(values: np.ndarray) -> WindowStatistics:
     samples = values.shape[-1]
     level = values.mean(axis=-1, dtype=float)
     centred = (values - level[..., None]).astype(np.float32)
@@ -40,10 +40,10 @@ def summarise(values: np.ndarray) -> Summary:
     ramp, window = np.linspace(-1, 1, samples, dtype=np.float32), np.hanning(samples).astype(np.float32)
     centred -= np.einsum("...t,t->...", centred, ramp / np.square(ramp).sum())[..., None] * ramp
     spectrum = np.abs(fft.rfft(centred * window)) ** 2 / np.square(window).sum()
-    return Summary(level, drift, difference, spectrum)
+    return WindowStatistics(level, drift, difference, spectrum)
 
 
-def descriptors(summary: Summary, is_intensity: bool) -> dict[str, np.ndarray]:
+def descriptors(summary: WindowStatistics, is_intensity: bool) -> dict[str, np.ndarray]:
     """The distributions by which real and simulated background are compared. A phase has no level."""
     found = {}
     if is_intensity:

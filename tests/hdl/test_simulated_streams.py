@@ -9,9 +9,8 @@ import pytest
 import xarray as xr
 
 import sagnac
-from sagnac.bench.align.core_engines import fixed_engine
-from sagnac.bench.align.lags import estimate_lag
-from sagnac.bench.align.settings import AlignmentSettings
+from sagnac.bench.signals.align.core_engines import fixed_engine
+from sagnac.bench.signals.align.lags import AlignmentSettings, estimate_lag
 from sagnac.hdl.core import Core
 from sagnac.hdl.driver import run_cocotb
 from sagnac.hdl.model import Peaks, correlate, quantise

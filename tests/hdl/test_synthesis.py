@@ -6,7 +6,7 @@ import pytest
 
 from sagnac.hdl.core import Core
 from sagnac.hdl.replay import Timing
-from sagnac.hdl.synthesis import RESOURCES, Layout, describe, main, read_layout
+from sagnac.hdl.synthesis import RESOURCES, RoutedDesign, describe, main, read_layout
 
 
 def test_report_gives_the_clock_reached_and_not_the_one_asked_for(tmp_path):
@@ -21,7 +21,7 @@ def test_report_gives_the_clock_reached_and_not_the_one_asked_for(tmp_path):
 
 
 def test_timing_margin_is_not_counted_as_throughput():
-    report = describe(Core(), Layout(125.0, {}), Timing(16, 800), clock_mhz=100)
+    report = describe(Core(), RoutedDesign(125.0, {}), Timing(16, 800), clock_mhz=100)
     assert "100 MHz is met" in report
     assert "6.25 million pairs/s at 100 MHz" in report
 

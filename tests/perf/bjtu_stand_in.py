@@ -40,10 +40,10 @@ def write_download(root, step):
 
 
 def audit(path):
-    from sagnac.bench.audit import audit_split
-    from sagnac.bench.corpus import open_corpus
-    from sagnac.bench.settings import BenchSettings
-    from sagnac.bench.splits import make_split
+    from sagnac.bench.evaluation.audit import audit_split
+    from sagnac.bench.evaluation.corpus import open_corpus
+    from sagnac.bench.evaluation.settings import BenchSettings
+    from sagnac.bench.evaluation.splits import make_split
 
     table = open_corpus(path, BenchSettings()).table
     return audit_split(table, make_split(table, "given"))
@@ -56,8 +56,7 @@ def main(folder):
             "import, {}: {:.1f} s, {:.0f} MiB".format(name, *measure("import", download, "-o", dataset, "--overwrite"))
         )
     print(f"info: {min(measure('info', dataset)[0] for _ in range(3)):.2f} s")
-    found = audit(dataset)
-    print({key: found[key] for key in ("segments", "recordings", "days", "test_segments_in_shared_recordings")})
+    print(audit(dataset).model_dump(include={"segments", "recordings", "days", "test_segments_in_shared_recordings"}))
 
 
 if __name__ == "__main__":

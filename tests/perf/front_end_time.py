@@ -11,8 +11,8 @@ import tempfile
 from functools import partial
 
 import sagnac
-from sagnac.bench.cache import prepare
-from sagnac.bench.frontend import VIEWS, FrontEnd
+from sagnac.bench.signals.cache import prepare
+from sagnac.bench.signals.frontend import VIEWS, FrontEnd
 from sagnac.data.batches import read_batch
 from sagnac.data.schema import describe
 from tests.perf.harness import seconds

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from sagnac.bench.align.correlate import float_engine
-from tests.bench.align import reference
+from sagnac.bench.signals.align.correlate import float_engine
+from tests.bench.signals.align import reference
 from tests.perf.harness import compare
 
 

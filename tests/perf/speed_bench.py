@@ -18,9 +18,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import sagnac
-from sagnac.bench.preprocess import PreprocessSettings, lowpass_taps
-from sagnac.bench.routes.search import SvmSettings
-from tests.bench.features.reference import band_energies
+from sagnac.bench.routes.interface import SvmSettings
+from sagnac.bench.signals.conditioning import PreprocessSettings, lowpass_taps
+from tests.bench.signals.features.reference import band_energies
 from tests.perf.harness import compare
 
 CONDITIONING, GRID = PreprocessSettings(), SvmSettings()

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from sagnac.bench.features import FAMILIES, FeatureSettings, cao, extract
-from tests.bench.features import reference
+from sagnac.bench.signals.features import FAMILIES, FeatureSettings, cao, extract
+from tests.bench.signals.features import reference
 from tests.perf.harness import compare
 
 SETTINGS = FeatureSettings()

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 from sagnac.bench.routes.interface import Examples, Task
-from sagnac.bench.routes.networks import NETWORK_ROUTES
-from sagnac.bench.routes.networks.augment import jostle
+from sagnac.bench.routes.networks.augmentation import jostle
 from sagnac.bench.routes.networks.imbalance import objective
 from sagnac.bench.routes.networks.scales import fit_scales
 from sagnac.bench.routes.networks.trainer import train_epoch, training_batches
-from sagnac.bench.rows import Rows
+from sagnac.bench.routes.registry import BUILT_IN
+from sagnac.bench.signals.rows import Rows
 from tests.perf import torch_networks
 from tests.perf.harness import compare
 
@@ -43,7 +43,7 @@ def compare_on(task, path):
     signals[np.arange(SEGMENTS), labels] *= 3
     np.save(path, signals)
     train = Examples(Rows.open(path), labels)
-    route = NETWORK_ROUTES["fusion-cnn"](task)
+    route = BUILT_IN["fusion-cnn"].build(task)
     route.learner.scales = fit_scales(train.x)
     model = torch_networks.FusionCnn(route.learner.module, route.learner.scales)
     size = f"{task.n_channels} x {task.n_samples:,}"

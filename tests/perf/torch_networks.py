@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 
-from sagnac.bench.routes.networks.augment import jostle
+from sagnac.bench.routes.networks.augmentation import jostle
 from sagnac.bench.routes.networks.cnn import ENERGY_FLOOR, WIDTH
 
 

@@ -12,7 +12,7 @@ import optax
 from flax import nnx
 from jaxtyping import Array, PyTree
 
-from sagnac.bench.routes.budget import TrainingSettings
+from sagnac.bench.routes.interface import TrainingSettings
 from sagnac.bench.routes.networks.imbalance import Objective, loss
 from sagnac.bench.routes.networks.scales import Scales
 from sagnac.bench.routes.networks.trainer import Arguments

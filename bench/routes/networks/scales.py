@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from sagnac.bench.rows import Rows
+from sagnac.bench.signals.rows import Rows
 
 MAX_SEGMENTS = 1024
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import torch
 
-from sagnac.bench.routes.budget import TrainingSettings
+from sagnac.bench.routes.interface import TrainingSettings
 from sagnac.bench.routes.networks.imbalance import Objective, loss
 from sagnac.bench.routes.networks.scales import Scales
 from sagnac.bench.routes.networks.trainer import Arguments

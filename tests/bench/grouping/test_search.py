@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import sagnac
-from sagnac.bench.grouping import stages
+from sagnac.bench.evaluation import trials
+from sagnac.bench.evaluation.experiment import Experiment
 from sagnac.errors import SagnacError
 from tests.relations import related, signs
 from tests.synthetic import save, tones
@@ -60,10 +61,9 @@ def test_a_stopped_search_resumes_and_other_test_data_changes_no_choice(run, tmp
     data["otdr"].values[test] *= 3
     repeat = {"config": run.path / "settings.toml", "report": False}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(stages, "open_model", stop)
+        patch.setattr(Experiment, "keep", stop)
         sagnac.search_groupings(data, tmp_path / "run", **repeat)
-    for finished in ("screen_grouping", "rank_groupings", "run_trial"):
-        monkeypatch.setattr(stages, finished, None)
+    monkeypatch.setattr(trials, "run_trial", None)
     other = sagnac.search_groupings(data, tmp_path / "run", **repeat)
     pd.testing.assert_frame_equal(other.groupings, run.groupings)
     pd.testing.assert_frame_equal(other.table("finalists"), run.table("finalists"))

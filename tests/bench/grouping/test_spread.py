@@ -4,8 +4,10 @@ import pytest
 from scipy.stats import permutation_test
 from sklearn.metrics import accuracy_score, f1_score, log_loss
 
+from sagnac.bench.evaluation.metrics import METRICS
+from sagnac.bench.evaluation.scores import best_first
 from sagnac.bench.grouping import spread as spread_module
-from sagnac.bench.grouping.scores import SCORES, best_first, validation_scores
+from sagnac.bench.grouping.routes import validation_scores
 from sagnac.bench.grouping.spread import rank_agreement, spread, verdict
 from sagnac.bench.routes.interface import Task
 
@@ -63,6 +65,6 @@ def test_validation_scores_are_scikit_learns():
 
 
 def test_likelihood_breaks_ties_of_accuracy_and_nothing_else():
-    scores = dict.fromkeys(SCORES, 0.0) | {"accuracy": [1.0, 0.9, 1.0], "likelihood": [0.7, 0.9, 0.8]}
+    scores = dict.fromkeys((*METRICS, "likelihood"), 0.0) | {"accuracy": [1.0, 0.9, 1.0], "likelihood": [0.7, 0.9, 0.8]}
     trials = pd.DataFrame({"grouping": [0, 1, 2], "branch_a": "0", "branch_b": "1"} | scores)
-    assert best_first(trials).index.tolist() == [2, 0, 1]
+    assert best_first(trials, ["grouping"]).index.tolist() == [2, 0, 1]

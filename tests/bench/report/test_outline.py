@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from sagnac.bench.benchmark import benchmark
-from sagnac.bench.report.headline import add_results
+from sagnac.bench.evaluation.run import RunRecord
+from sagnac.bench.report.benchmark import add_results
 from sagnac.bench.report.page import Page
+from sagnac.bench.studies.benchmark import benchmark
 from sagnac.tables import read_csv
 from tests.bench.report.reading import AWKWARD, Reading, nearest
 from tests.synthetic import QUICK, tones
@@ -130,7 +131,8 @@ def test_only_the_route_that_was_still_improving_is_flagged(page):
 
 def test_skipped_routes_and_unlike_comparisons_are_explained(run, tmp_path):
     routes = dict.fromkeys(("cnn-b", "cao-svm"), run.record["routes"]["stft-svm"])
-    record = run.record | {"skipped": {"cao-cnn": "it needs more samples"}, "inputs": "hybrid", "routes": routes}
+    changes = {"skipped": {"cao-cnn": "it needs more samples"}, "inputs": "hybrid", "routes": routes}
+    record = RunRecord.model_validate(run.record | changes)
     report = Page(tmp_path, "title")
     add_results(report, record, run.results, run.predictions)
     text = Reading(report.write()).text

@@ -9,15 +9,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_curve
 
+from sagnac.bench.evaluation.audit import Audit
+from sagnac.bench.evaluation.run import DatasetRecord, RunRecord
 from sagnac.bench.report.alarms import alarm_curves
+from sagnac.bench.report.benchmark import add_families
 from sagnac.bench.report.conditions import scores_by
 from sagnac.bench.report.gaps import fusion_sentences, leader_sentence, ranking
-from sagnac.bench.report.headline import add_families
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
-from sagnac.bench.report.routes import describe_route
-from sagnac.bench.routes.registry import BUILT_IN
+from sagnac.bench.routes.registry import BUILT_IN, RouteSpec
+from sagnac.bench.signals.sensors import Inputs
 from sagnac.tables import read_csv
+
+
+def record_of(sides=((False, False),), **fields):
+    datasets = [DatasetRecord.model_construct(simulated=kind, test_only=side) for kind, side in sides]
+    return RunRecord.model_construct(datasets=datasets, seeds=[0], **fields)
 
 
 def scored(scores, metric="accuracy", resolution=0.095):
@@ -62,7 +69,7 @@ def test_the_ranking_names_whom_each_route_beats():
 
 def test_a_fusion_network_that_loses_is_said_to_lose():
     _, differences = scored({"cnn-a": 0.9, "fusion-cnn": 0.7})
-    assert fusion_sentences({"inputs": "hybrid"}, differences) == [
+    assert fusion_sentences(record_of(inputs=Inputs.HYBRID), differences) == [
         "fusion-cnn minus cnn-a (the φ-OTDR alone) is −20.0 [−29.5, −10.5] points of accuracy: a real loss."
     ]
 
@@ -73,8 +80,7 @@ def test_a_family_is_represented_by_the_papers_route_even_if_another_scores_high
         macro_f1=0.5, nar=0.1, fnr=0.1, family=[BUILT_IN[name].family for name in results["route"]]
     )
     audit = {"segments": {"test": 9}, "unit": "day", "test_groups": 3, "test_segments_in_shared_recordings": 0}
-    datasets = [{"simulated": False, "test_only": False}]
-    record = {"audit": audit, "datasets": datasets, "seeds": [0], "inputs": "otdr"}
+    record = record_of(audit=Audit(**audit))
     add_families(Page(tmp_path, "title"), record, results, differences)
     table = read_csv(tmp_path / "tables" / "families.csv")
     assert list(table["route"]) == ["mpe-zcr-svm", "cnn-b"]
@@ -103,17 +109,17 @@ def test_alarm_curve_is_the_best_of_scikit_learns_roc_within_each_nar(quiet, thr
 )
 def test_origin_tells_simulated_from_real_on_each_side(trained, tested, words):
     sides = [(kind, False) for kind in trained] + [(kind, True) for kind in tested]
-    assert origin({"datasets": [{"simulated": kind, "test_only": side} for kind, side in sides]}) == words
+    assert origin(record_of(sides)) == words
 
 
 def test_every_built_in_route_has_its_own_description():
-    descriptions = {describe_route(name) for name in (*BUILT_IN, "mine")}
+    descriptions = {RouteSpec.finished(name).description for name in (*BUILT_IN, "mine")}
     assert len(descriptions) == len(BUILT_IN) + 1
 
 
 def test_conditions_have_no_nar_or_fnr_without_a_background_class():
     names = {"label": list("abab"), "predicted": list("abaa")}
     predictions = pd.DataFrame({"route": "r", "seed": 0, "group": range(4), **names})
-    table = scores_by(predictions, pd.Series(list("xxyy")), {"background_class": None, "seeds": [0]})
+    table = scores_by(predictions, pd.Series(list("xxyy")), record_of())
     assert table["accuracy"].tolist() == [1, 0.5]
     assert table[["nar", "fnr"]].isna().all(axis=None)

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 import sagnac
 from sagnac.bench.routes import plugins
 from sagnac.bench.routes.interface import Examples, Task
-from sagnac.bench.rows import Rows
+from sagnac.bench.signals.rows import Rows
 from tests.synthetic import save, tones
 
 

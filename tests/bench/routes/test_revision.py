@@ -5,7 +5,6 @@ import sys
 from flax import nnx
 
 from sagnac.bench.routes.registry import choose_routes
-from sagnac.bench.routes.revision import revision
 
 ROUTES = """
 from sklearn.ensemble import RandomForestClassifier
@@ -24,7 +23,7 @@ routes = [Mine, Mine(), make, make_pipeline(StandardScaler(), RandomForestClassi
 
 
 def revision_of(route):
-    return revision(choose_routes({"mine": route})["mine"].build)
+    return choose_routes({"mine": route})[0].revision
 
 
 def revisions(source):

@@ -7,7 +7,7 @@ from sklearn.svm import SVC
 from sagnac.bench.routes.interface import Examples, Task
 from sagnac.bench.routes.kernel import fit_machines
 from sagnac.bench.routes.registry import BUILT_IN
-from sagnac.bench.rows import Rows
+from sagnac.bench.signals.rows import Rows
 
 
 def blobs(n, classes=3, seed=0, shares=None):

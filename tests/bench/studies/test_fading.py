@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sagnac
-from sagnac.bench.studies.fading.bridge import bridge, sound_points
-from sagnac.bench.studies.fading.conditions import loop_cases
-from sagnac.bench.studies.fading.probe import FLOOR_DB, tone_snr_db
-from sagnac.bench.studies.fading.settings import ARMS, FadingSettings
-from sagnac.bench.studies.page import select, with_gap
+from sagnac.bench.evaluation.scores import select
+from sagnac.bench.report.study import with_gap
+from sagnac.bench.studies.bridge import bridge, sound_points
+from sagnac.bench.studies.fading import ARMS, FadingSettings, loop_cases
+from sagnac.bench.studies.probe import FLOOR_DB, tone_snr_db
 from sagnac.scenarios.loading import load_scenario
 
 TIME_S = np.arange(4000) / 10_000

@@ -5,11 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score, precision_score
 
-from sagnac.bench.studies.long_tail import thinning
-from sagnac.bench.studies.long_tail.alarms import with_precision
-from sagnac.bench.studies.long_tail.settings import LongTailSettings
-from sagnac.bench.studies.page import select
-from sagnac.bench.studies.scores import row_numbers, score
+from sagnac.bench.evaluation.scores import row_numbers, score_predictions, select
+from sagnac.bench.studies.draws import Tail
+from sagnac.bench.studies.long_tail import LongTailSettings, with_precision
 from tests.synthetic import CLASSES
 
 
@@ -78,13 +76,12 @@ def test_false_alarms_count_the_segments_on_a_kilometre_in_an_hour(long_tail_run
 
 def test_no_false_alarm_in_a_small_test_set_does_not_prove_high_precision():
     labels = pd.Series(["background"] * 100 + ["dig"] * 100)
-    weight = thinning.weights(labels, thinning.tail_shares("background", ["dig"], 100, 1))
+    weight = Tail("background", {"dig": 1}, 100).weights(labels)
     perfect = {"label": labels, "predicted": labels, "predicted_at_nar": labels, "group": labels.index}
     names = {"route": "a", "remedy": "plain", "seed": 0}
-    predictions = pd.DataFrame(perfect | names | {"weight": weight})
-    facts = {"latency_ms": 1, "model_latency_ms": 1, "train_segments": 1, "still_improving": False}
+    predictions = pd.DataFrame(perfect | names | {"weight": weight, "confidence": 1.0})
     factors, classes = ["route", "remedy"], ["background", "dig"]
-    scores = score(predictions, pd.DataFrame([names | facts]), factors, classes, "background")
+    scores = score_predictions(predictions, classes, "background", factors)
     row = with_precision(scores, predictions, row_numbers(predictions, factors), classes, "background").iloc[0]
     assert row["precision"] == row["macro_f1"] == 1
     assert row["precision_low"] == pytest.approx(1 / (1 + 100 * row["nar_high"])) == row["precision_dig_low"]
@@ -93,8 +90,8 @@ def test_no_false_alarm_in_a_small_test_set_does_not_prove_high_precision():
 
 @given(st.floats(1, 200), st.floats(1, 20), st.integers(1, 6), st.integers(2000, 50_000))
 def test_counts_add_up_and_never_fall_short_of_the_ratio(ratio, spread, n_threats, size):
-    threats = [f"threat{i}" for i in range(n_threats)]
-    background, *counts = thinning.tail_counts(thinning.tail_shares("q", threats, ratio, spread), "q", size).values()
+    threats = {f"threat{i}": weight for i, weight in enumerate(np.geomspace(spread, 1, n_threats))}
+    background, *counts = Tail("q", threats, ratio).counts_of(size).values()
     assert background + sum(counts) == size
     assert sum(counts) * ratio <= background + 1e-6 < (sum(counts) + 1) * (ratio + 1) - sum(counts) + 1e-6
 

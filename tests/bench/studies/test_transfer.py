@@ -3,10 +3,8 @@ from dataclasses import replace
 import pytest
 
 import sagnac
-from sagnac.bench.studies.page import select
-from sagnac.bench.studies.transfer.savings import recordings_to_reach
-from sagnac.bench.studies.transfer.settings import TransferSettings
-from sagnac.bench.studies.transfer.source import UnmatchedError, source_scenario
+from sagnac.bench.evaluation.scores import select
+from sagnac.bench.studies.transfer import TransferSettings, UnmatchedError, recordings_to_reach, source_scenario
 from sagnac.data.schema import Header
 from tests.synthetic import QUICK, save, tones
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from sagnac.bench.routes.budget import TrainingSettings
-from sagnac.bench.routes.interface import Examples, Task
-from sagnac.bench.rows import Rows
+from sagnac.bench.routes.interface import Examples, Task, TrainingSettings
+from sagnac.bench.signals.rows import Rows
 
 
 @pytest.fixture(scope="session")

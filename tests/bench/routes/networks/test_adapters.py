@@ -4,8 +4,8 @@ import optax
 import pytest
 from flax import linen, nnx
 
-from sagnac.bench.routes.budget import TrainingSettings
-from sagnac.bench.routes.networks import flax_route, torch_route
+from sagnac.bench.routes.interface import TrainingSettings
+from sagnac.bench.routes.networks.adapters import flax_route, torch_route
 from sagnac.bench.routes.networks.flax_learner import FlaxLearner
 from sagnac.bench.routes.networks.imbalance import objective
 from sagnac.bench.routes.networks.route import NetworkRoute

@@ -4,18 +4,19 @@ import pytest
 from scipy.signal import detrend
 
 from sagnac.bench.routes.interface import Examples, UnsuitableError
-from sagnac.bench.routes.networks import NETWORK_ROUTES, trainer
+from sagnac.bench.routes.networks import trainer
 from sagnac.bench.routes.networks.imbalance import objective
 from sagnac.bench.routes.networks.scales import fit_scales
 from sagnac.bench.routes.networks.trainer import train_epoch
-from sagnac.bench.rows import Rows
+from sagnac.bench.routes.registry import BUILT_IN
+from sagnac.bench.signals.rows import Rows
 from sagnac.errors import SagnacError
 from tests.relations import signs
 
 
 @pytest.fixture(scope="module", params=["cnn", "fusion-cnn"])
 def trained(request, make_task, tones):
-    route = NETWORK_ROUTES[request.param](make_task())
+    route = BUILT_IN[request.param].build(make_task())
     return request.param, route, route.fit(tones(240, 0), tones(30, 1))
 
 
@@ -29,7 +30,7 @@ def test_network_finds_a_tone_on_any_channel(trained, tones, accuracy):
 def test_saved_arrays_restore_the_same_probabilities(trained, make_task, tones, tmp_path):
     name, route, _ = trained
     np.savez(tmp_path / "model.npz", **route.state())
-    restored = NETWORK_ROUTES[name](make_task(seed=5))
+    restored = BUILT_IN[name].build(make_task(seed=5))
     restored.load_state(np.load(tmp_path / "model.npz", allow_pickle=False))
     x = tones(20, 2).x[:]
     np.testing.assert_array_equal(restored.predict_proba(x), route.predict_proba(x))
@@ -53,7 +54,7 @@ def test_training_repeats_exactly_and_another_seed_differs(trained, make_task, t
     name, route, _ = trained
     x = tones(6, 2).x[:]
     for seed in (0, 1):
-        again = NETWORK_ROUTES[name](make_task(seed=seed))
+        again = BUILT_IN[name].build(make_task(seed=seed))
         again.fit(tones(240, 0), tones(30, 1))
         assert np.array_equal(again.predict_proba(x), route.predict_proba(x)) == (seed == 0)
 
@@ -61,13 +62,13 @@ def test_training_repeats_exactly_and_another_seed_differs(trained, make_task, t
 def test_another_seed_size_budget_and_remedy_compile_nothing(trained, make_task, tones, caplog):
     task = make_task({"epochs": 1, "learning_rate": 0.01}, seed=9, imbalance="focal-loss")
     with jax.log_compiles():
-        NETWORK_ROUTES[trained[0]](task).fit(tones(50, 0), tones(7, 1))
+        BUILT_IN[trained[0]].build(task).fit(tones(50, 0), tones(7, 1))
     assert "Compiling" not in caplog.text
 
 
 @pytest.mark.parametrize(("name", "sees_it"), [("cnn-a", False), ("cnn-b", True)])
 def test_single_branch_sees_only_its_own_channels(name, sees_it, make_task, tones, accuracy):
-    route = NETWORK_ROUTES[name](make_task({"epochs": 2}, branch_a=(0, 2), branch_b=(3, 1)))
+    route = BUILT_IN[name].build(make_task({"epochs": 2}, branch_a=(0, 2), branch_b=(3, 1)))
     route.fit(tones(120, 0, [1]), tones(30, 1, [1]))
     score = accuracy(route, tones(90, 2, [1]))
     assert score > 0.95 if sees_it else score < 0.5
@@ -78,7 +79,7 @@ def test_cao_network_learns_from_an_image(make_task, tones, accuracy):
         examples = tones(count, seed, [0, 1], n_channels=2, n_samples=2300)
         return Examples(Rows.of(np.clip(128 + 20 * examples.x[:], 0, 255).astype(np.uint8)), examples.y)
 
-    route = NETWORK_ROUTES["cao-cnn"](make_task({"epochs": 70}, n_channels=2, n_raw_samples=2300))
+    route = BUILT_IN["cao-cnn"].build(make_task({"epochs": 70}, n_channels=2, n_raw_samples=2300))
     route.fit(images(600, 0), images(30, 1))
     assert route.takes == ("cao-image",)
     assert accuracy(route, images(90, 2)) > 0.8
@@ -86,16 +87,16 @@ def test_cao_network_learns_from_an_image(make_task, tones, accuracy):
 
 def test_routes_that_cannot_take_the_data_say_why(make_task):
     with pytest.raises(UnsuitableError, match="at least 2,248 samples, and segments have 256"):
-        NETWORK_ROUTES["cao-cnn"](make_task())
+        BUILT_IN["cao-cnn"].build(make_task())
     for name in ("cnn-a", "cnn-b", "fusion-cnn"):
         with pytest.raises(UnsuitableError, match="one channel"):
-            NETWORK_ROUTES[name](make_task(n_channels=1, branch_a=(0,), branch_b=()))
+            BUILT_IN[name].build(make_task(n_channels=1, branch_a=(0,), branch_b=()))
 
 
 def test_a_loss_that_is_not_finite_is_an_error_and_not_a_model(make_task, tones):
     broken = Examples(Rows.of(np.full((16, 4, 256), np.nan, np.float32)), np.arange(16) % 3)
     with pytest.raises(SagnacError, match="not finite in epoch 1"):
-        NETWORK_ROUTES["cnn"](make_task()).fit(broken, tones(6, 1))
+        BUILT_IN["cnn"].build(make_task()).fit(broken, tones(6, 1))
 
 
 def test_scales_ignore_a_few_loud_segments_and_survive_a_dead_channel():
@@ -108,9 +109,9 @@ def test_scales_ignore_a_few_loud_segments_and_survive_a_dead_channel():
 
 @pytest.mark.parametrize(("quantity", "mends"), [("phase", True), ("intensity", False)])
 def test_a_saved_network_sees_through_slips_of_phase_only(quantity, mends, make_task, tones):
-    route = NETWORK_ROUTES["fusion-cnn"](make_task({"epochs": 1}, quantity=quantity))
+    route = BUILT_IN["fusion-cnn"].build(make_task({"epochs": 1}, quantity=quantity))
     route.fit(tones(48, 0), tones(9, 1))
-    restored = NETWORK_ROUTES["fusion-cnn"](make_task())
+    restored = BUILT_IN["fusion-cnn"].build(make_task())
     restored.load_state(route.state())
     clean = detrend(0.2 * tones(9, 2).x[:])
     slipped = detrend(clean + 2 * np.pi * (np.arange(256, dtype=np.float32) > 100))
@@ -125,13 +126,13 @@ def test_fusion_learns_a_class_that_lies_only_in_the_signs_of_three_channels(mak
         return Examples(Rows.of(x.astype(np.float32)), y)
 
     halves = {"branch_a": (0, 1, 2, 3), "branch_b": (4, 5, 6, 7)}
-    route = NETWORK_ROUTES["fusion-cnn"](make_task({"epochs": 10}, classes=tuple("abcd"), n_channels=8, **halves))
+    route = BUILT_IN["fusion-cnn"].build(make_task({"epochs": 10}, classes=tuple("abcd"), n_channels=8, **halves))
     route.fit(examples(200, 0), examples(40, 1))
     assert accuracy(route, examples(200, 2)) > 0.9
 
 
 def test_a_network_whose_units_die_starts_again_and_learns(make_task, tones, accuracy, monkeypatch):
-    route, deaths = NETWORK_ROUTES["cnn"](make_task()), [True]
+    route, deaths = BUILT_IN["cnn"].build(make_task()), [True]
 
     def dying(learner, *arguments):
         loss = train_epoch(learner, *arguments)

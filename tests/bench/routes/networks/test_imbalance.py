@@ -9,9 +9,9 @@ from sklearn.metrics import log_loss
 from sklearn.utils.class_weight import compute_sample_weight
 
 from sagnac.bench.routes.interface import Examples
-from sagnac.bench.routes.networks import flax_route
+from sagnac.bench.routes.networks.adapters import flax_route
 from sagnac.bench.routes.networks.imbalance import epoch_order, loss, objective
-from sagnac.bench.rows import Rows
+from sagnac.bench.signals.rows import Rows
 
 LABELS = np.repeat([0, 1, 2], [30, 8, 2])
 LOGITS = np.random.default_rng(0).standard_normal((40, 3), np.float32)

@@ -4,9 +4,9 @@ import pytest
 from scipy.special import softmax
 
 from sagnac.bench.routes.interface import Examples
-from sagnac.bench.routes.networks import NETWORK_ROUTES
 from sagnac.bench.routes.networks.robust import Parts, RobustNet
-from sagnac.bench.rows import Rows
+from sagnac.bench.routes.registry import BUILT_IN
+from sagnac.bench.signals.rows import Rows
 
 HYBRID = {"n_channels": 9, "inputs": "hybrid", "quantity": "phase", "background_class": "background"}
 
@@ -24,7 +24,7 @@ def heard(tones):
 
 @pytest.fixture(scope="module")
 def route(make_task, heard):
-    route = NETWORK_ROUTES["robust-net"](make_task(**HYBRID))
+    route = BUILT_IN["robust-net"].build(make_task(**HYBRID))
     route.fit(heard(240, 0), heard(30, 1))
     return route
 
@@ -50,7 +50,7 @@ def test_gains_of_twenty_decibels_change_no_decision(route, heard):
 
 
 def test_saved_network_takes_another_number_of_channels(route, make_task, heard, accuracy):
-    restored = NETWORK_ROUTES["robust-net"](make_task(seed=3, **HYBRID))
+    restored = BUILT_IN["robust-net"].build(make_task(seed=3, **HYBRID))
     restored.load_state(route.state())
     test = heard(90, 2, n_channels=24)
     x = test.x[:]
@@ -73,7 +73,7 @@ def test_any_shape_gives_one_row_of_logits(n_channels, n_samples, parts):
 
 def test_intensity_gets_no_lean_towards_background_but_a_model_saved_with_one_keeps_it(make_task, tones, caplog):
     task = make_task({"epochs": 1, "min_epoch_segments": 16}, quantity="intensity", background_class="background")
-    trained, older = (NETWORK_ROUTES["robust-net"](task) for _ in "ab")
+    trained, older = (BUILT_IN["robust-net"].build(task) for _ in "ab")
     trained.fit(tones(15, 0), tones(6, 1))
     x = tones(6, 2).x[:]
     own = softmax(trained.learner.logits((x,)) / trained.temperature, axis=1)

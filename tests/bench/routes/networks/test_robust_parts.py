@@ -7,12 +7,10 @@ from scipy.signal import detrend, resample_poly
 
 from sagnac.bench.routes.interface import Examples
 from sagnac.bench.routes.networks import spectra
-from sagnac.bench.routes.networks.ambient import fade_noise
-from sagnac.bench.routes.networks.augment import jostle
-from sagnac.bench.routes.networks.mishaps import Mishaps
-from sagnac.bench.routes.networks.slips import mend_slips
-from sagnac.bench.routes.networks.warps import PITCH_OCTAVES, warp
-from sagnac.bench.rows import Rows
+from sagnac.bench.routes.networks.augmentation import RobustAugmentation, fade_noise, jostle
+from sagnac.bench.routes.networks.robust import PITCH_OCTAVES, warp
+from sagnac.bench.routes.networks.route import mend_slips
+from sagnac.bench.signals.rows import Rows
 
 
 def conditioned(raw):
@@ -96,9 +94,9 @@ def test_augmentation_keeps_the_shape_and_never_touches_its_input(make_task, cha
     x = rng.standard_normal((9, channels + (inputs == "hybrid"), samples), np.float32)
     x[0] = 0
     x.flags.writeable = False
-    mishaps = Mishaps(make_task(inputs=inputs, quantity=quantity, background_class="background"))
-    mishaps.collect_backgrounds(Examples(Rows.of(x), np.arange(9) % 3))
-    for hook in (mishaps, jostle):
+    augmentation = RobustAugmentation(make_task(inputs=inputs, quantity=quantity, background_class="background"))
+    augmentation.collect_backgrounds(Examples(Rows.of(x), np.arange(9) % 3))
+    for hook in (augmentation, jostle):
         changed = hook(rng, x)[0]
         assert (changed.shape, changed.dtype) == (x.shape, x.dtype)
         assert np.isfinite(changed).all()
@@ -106,7 +104,7 @@ def test_augmentation_keeps_the_shape_and_never_touches_its_input(make_task, cha
 
 def test_mishaps_fail_each_sensor_but_never_both(make_task):
     x = np.random.default_rng(0).standard_normal((400, 5, 64), np.float32)
-    changed, _ = Mishaps(make_task(inputs="hybrid"))(np.random.default_rng(0), x)
+    changed, _ = RobustAugmentation(make_task(inputs="hybrid"))(np.random.default_rng(0), x)
     fibre_dead, loop_dead = ~changed[:, :-1].any(axis=(1, 2)), ~changed[:, -1].any(axis=1)
     assert fibre_dead.any()
     assert loop_dead.any()
@@ -140,7 +138,9 @@ def test_data_of_unknown_quantity_gets_no_hum(make_task):
     x = np.random.default_rng(0).standard_normal((60, 8, 4096), np.float32)
 
     def strongest_tone(quantity):
-        power = np.abs(np.fft.rfft(Mishaps(make_task(quantity=quantity))(np.random.default_rng(0), x)[0])) ** 2
+        power = (
+            np.abs(np.fft.rfft(RobustAugmentation(make_task(quantity=quantity))(np.random.default_rng(0), x)[0])) ** 2
+        )
         return np.median(power.sum(axis=1).max(axis=1) / power.sum(axis=1).mean(axis=1))
 
     assert strongest_tone("unknown") < 5 < strongest_tone("phase")

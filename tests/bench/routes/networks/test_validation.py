@@ -4,7 +4,7 @@ from scipy.special import softmax
 from scipy.stats import sem
 from sklearn.metrics import brier_score_loss
 
-from sagnac.bench.routes.networks.validation import StoppingRule, brier_scores, fit_temperature, standard_error
+from sagnac.bench.routes.networks.trainer import StoppingRule, brier_scores, fit_temperature, standard_error
 
 
 def follow(means, patience=3, spread=0.01, segments=100):

@@ -1,0 +1,1 @@
+"""A saved model, and its two uses: labelling segments and scanning a long record."""

@@ -1,0 +1,265 @@
+"""A run's life cycle: plan trials, run those that are not done, score them, write the folder."""
+
+import json
+import logging
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from sagnac.bench.detector.model import alarm_threshold, decide
+from sagnac.bench.evaluation.audit import audit_split
+from sagnac.bench.evaluation.corpus import Corpus
+from sagnac.bench.evaluation.run import DatasetRecord, RouteRecord, Run, RunRecord, open_run, written_files
+from sagnac.bench.evaluation.scores import Scores, row_numbers, score_predictions
+from sagnac.bench.evaluation.settings import BenchSettings
+from sagnac.bench.evaluation.splits import PARTS, Draw, Split
+from sagnac.bench.evaluation.trials import Outcome, TestSet, Trial, model_folder, run_trials
+from sagnac.bench.routes.interface import UnsuitableError
+from sagnac.bench.routes.registry import RouteSpec
+from sagnac.data.schema import open_dataset
+from sagnac.jobs import Abandoned, Draft, building_folder, output_path
+from sagnac.settings import to_toml
+from sagnac.tables import write_csv
+
+log = logging.getLogger("sagnac")
+
+CURVE_COLUMNS = ["route", "seed", "fold", "epoch", "train_loss", "validation_loss", "validation_accuracy"]
+_FROM_TRIALS = {
+    "latency_ms": "first", "model_latency_ms": "first", "family": "first", "size": "first", "train_s": "mean",
+    "train_segments": "max", "still_improving": "any",
+}  # fmt: skip
+
+
+class Experiment:
+    """A run under construction. A plan adds trials to it, and may add tables and notes of its own."""
+
+    def __init__(self, draft: Draft, settings: BenchSettings, record: RunRecord) -> None:
+        self.folder, self.settings, self.record = draft.path, settings, record
+        self.trials_folder = draft.done / "trials"
+        self.tables: dict[str, pd.DataFrame] = {}
+        self.finished: list[Trial] = []
+        self._done, self._stages = draft.done, 0
+        self._planned: dict[tuple[str, int], Trial] = {}
+        self._timed: set[str] = set()
+        self._said: set[str] = set()
+
+    def note(self, text: str) -> None:
+        """Tell the user now, and the reader of the report."""
+        if text not in self.record.notes:
+            self.record.notes.append(text)
+        self._say(text)
+
+    def audit(self, corpus: Corpus, split: Split, name: str = "the split") -> None:
+        """Audit a split and describe its data. The first one stands for the run."""
+        record, found = self.record, audit_split(corpus.table, split, corpus.notes)
+        for finding in (*found.notes, *found.warnings):
+            self._say(finding)
+        if not record.audits:
+            task = corpus.task(self.settings, split.folds[0].train)
+            record.audit, record.background_class = found, corpus.background_class
+            record.inputs, record.branch_a, record.branch_b = task.inputs, task.branch_a, task.branch_b
+        if found not in record.audits.values():
+            record.audits[name] = found
+        record.classes = list(dict.fromkeys([*record.classes, *corpus.classes]))
+        described = [*record.datasets, *(DatasetRecord.of(corpus, dataset) for dataset in corpus.datasets)]
+        record.datasets = list({dataset.name: dataset for dataset in described}.values())
+
+    def add(
+        self,
+        routes: Iterable[RouteSpec],
+        corpus: Corpus,
+        draw: Draw,
+        tests: Sequence[TestSet],
+        settings: BenchSettings | None = None,
+        save: bool = False,
+    ) -> None:
+        """Plan a trial for each seed of each route that can take the task. `save` keeps the first seed's model."""
+        settings = settings or self.settings
+        for route in routes:
+            for seed in range(settings.repeats(route.seeded)):
+                fold = draw(seed)
+                task = corpus.task(settings, fold.train, seed if route.seeded else 0)
+                try:
+                    route.views(task)
+                except UnsuitableError as reason:
+                    self.record.skipped[route.name] = str(reason)
+                    break
+                row, saved = repr((route.name, tests[0].levels)), save and seed == 0 and route.storable
+                timed = row not in self._timed
+                self._timed.add(row)
+                self._plan(Trial(route, task, corpus, fold.train, fold.validation, tuple(tests), seed, timed, saved))
+
+    def _plan(self, trial: Trial) -> None:
+        """Levels that would train the same model share one trial."""
+        if twin := self._planned.get((trial.training_key, trial.seed)):
+            trial = replace(twin, tests=twin.tests + trial.tests, timed=twin.timed or trial.timed)
+        self._planned[trial.training_key, trial.seed] = trial
+
+    def train(self) -> None:
+        """Run the trials planned so far, and add their predictions to the tables."""
+        trials, self._planned = list(self._planned.values()), {}
+        if trials:
+            self.keep(trials, run_trials(trials, self.trials_folder))
+
+    def keep(self, trials: Sequence[Trial], outcomes: Sequence[Outcome]) -> None:
+        """Make finished trials part of the run's results."""
+        first_fold = self.tables["splits"]["fold"].max() + 1 if "splits" in self.tables else 0
+        self.append(_tabulate(trials, outcomes, self.settings.nar, first_fold))
+        self.finished += trials
+        for trial in trials:
+            self.record.routes[trial.route.name] = RouteRecord.of(trial.route)
+            self.record.fingerprints |= trial.corpus.fingerprints
+            if trial.seed == 0 and (model := model_folder(trial, self.trials_folder)).exists():
+                shutil.copytree(model, self.folder / "models" / trial.route.name, dirs_exist_ok=True)
+
+    def append(self, tables: Mapping[str, pd.DataFrame]) -> None:
+        """Add rows to the tables of these names."""
+        for name, rows in tables.items():
+            self.tables[name] = pd.concat([self.tables.get(name), rows], ignore_index=True)
+
+    def dataset(self, name: str, write: Callable[[Path], xr.Dataset]) -> xr.Dataset:
+        """A dataset that lasts until the end of the stage, written unless an interrupted command left it whole."""
+        path = self.folder / f"{name}.zarr"
+        return open_dataset(path) if path.exists() else write(path)
+
+    def stage(self, name: str, plan: Callable[["Experiment"], None]) -> None:
+        """Plan and train a part of the run, then delete its datasets. A resumed run does not make them again."""
+        self.train()
+        self._stages += 1
+        file = self._done / f"stage-{self._stages}.json"
+        if not file.exists():
+            log.info("Stage %d: %s.", self._stages, name)
+            before = {table: len(rows) for table, rows in self.tables.items()}
+            plan(self)
+            self.train()
+            added = {table: rows[before.get(table, 0) :].to_dict("list") for table, rows in self.tables.items()}
+            file.with_suffix("").write_text(json.dumps({"tables": added, "record": self.record.model_dump_json()}))
+            file.with_suffix("").replace(file)
+            self.finished.clear()
+            self._delete_datasets()
+        else:
+            kept = json.loads(file.read_text())
+            self.record = RunRecord.model_validate_json(kept["record"])
+            self.append({table: pd.DataFrame(rows) for table, rows in kept["tables"].items() if any(rows.values())})
+
+    def score(self) -> Scores:
+        """Train what is planned, and put the scores of all predictions in the tables `results` and `differences`."""
+        self.train()
+        record = self.record
+        if "predictions" not in self.tables:
+            reasons = [*record.notes, *(f"{name}: {reason}." for name, reason in record.skipped.items())]
+            raise Abandoned(f"there is no trial to run; change the routes, levels or data. {' '.join(reasons)}")
+        predictions = self.tables["predictions"]
+        order = np.lexsort((predictions["seed"], row_numbers(predictions, record.factors)))
+        predictions = self.tables["predictions"] = predictions.iloc[order].reset_index(drop=True)
+        scores = score_predictions(predictions, record.classes, record.background_class, record.factors)
+        cells = self.tables["cells"].reindex(columns=[*record.factors, *_FROM_TRIALS])
+        facts = cells.groupby(row_numbers(cells, record.factors)).agg(_FROM_TRIALS)
+        scores = replace(scores, results=scores.results.join(facts))
+        self.tables |= {"results": scores.results, "differences": scores.differences}
+        return scores
+
+    def finish(self, report: Callable[[Run], list[str] | None] | None) -> None:
+        if "results" not in self.tables:
+            self.score()
+        self._delete_datasets()
+        for name, table in self.tables.items():
+            write_csv(table, self.folder / f"{name}.csv")
+        (self.folder / "settings.toml").write_text(to_toml(self.settings), encoding="utf-8")
+        self.record.write(self.folder)
+        if report is not None:
+            self.record.headlines = report(Run(self.folder)) or []
+        files = (file.relative_to(self.folder).as_posix() for file in self.folder.rglob("*") if file.is_file())
+        self.record.files = sorted(files)
+        self.record.write(self.folder)
+
+    def _delete_datasets(self) -> None:
+        for dataset in self.folder.glob("*.zarr"):
+            shutil.rmtree(dataset)
+
+    def _say(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            log.warning("%s", text)
+
+
+def run_experiment(
+    plan: Callable[[Experiment], None],
+    record: RunRecord,
+    settings: BenchSettings,
+    output: str | Path | None,
+    report: Callable[[Run], list[str] | None] | None,
+    overwrite: bool,
+) -> Run:
+    """Build the run folder `output`, resuming an interrupted one whose record had the same recipe.
+
+    `report` gets the finished tables, and may give the run's headlines.
+    """
+    path = output_path(output, "run")
+    with building_folder(path, {**record.recipe, "version": version("sagnac")}, overwrite, written_files) as draft:
+        experiment = Experiment(draft, settings, record)
+        plan(experiment)
+        experiment.finish(report)
+    return open_run(path)
+
+
+def _tabulate(
+    trials: Sequence[Trial], outcomes: Sequence[Outcome], nar: float, first_fold: int
+) -> dict[str, pd.DataFrame]:
+    """Tests with the same data on every side share a `fold` number."""
+    folds: dict[tuple[Any, ...], tuple[int, pd.DataFrame, dict[str, int]]] = {}
+    predictions, cells, curves = [], [], []
+    for trial, outcome in zip(trials, outcomes, strict=True):
+        fit, quiet = outcome.fit, outcome.background_scores
+        facts = {"family": trial.route.family, "size": fit.size, "still_improving": fit.still_improving}
+        for test, probabilities in zip(trial.tests, outcome.tests, strict=True):
+            sides = (trial.corpus, trial.train), (trial.corpus, trial.validation), (test.corpus, test.rows)
+            key = tuple((tuple(corpus.datasets), rows.tobytes()) for corpus, rows in sides)
+            if key not in folds:
+                split = _split_table(sides, number := first_fold + len(folds))
+                folds[key] = number, split, _sizes(split)
+            number, _, sizes = folds[key]
+            names = {**test.levels, "route": trial.route.name, "seed": trial.seed}
+            table = _prediction_table(test, probabilities, number, alarm_threshold(quiet, nar) if len(quiet) else None)
+            predictions.append(pd.concat([pd.DataFrame(names, index=table.index), table], axis=1))
+            cells.append(names | {"fold": number} | sizes | facts | outcome.times)
+            curves += [names | {"fold": number} | check for check in fit.history]
+    return {
+        "predictions": pd.concat(predictions),
+        "splits": pd.concat(split for _, split, _ in folds.values()),
+        "cells": pd.DataFrame(cells),
+        "curves": pd.DataFrame(curves, columns=[*trials[0].tests[0].levels, *CURVE_COLUMNS]),
+    }
+
+
+def _split_table(sides: Sequence[tuple[Corpus, np.ndarray]], fold: int) -> pd.DataFrame:
+    parts = [corpus.table.iloc[rows].assign(part=part) for part, (corpus, rows) in zip(PARTS, sides, strict=True)]
+    table = pd.concat(parts).assign(fold=fold).sort_index(kind="stable")
+    return table[["dataset", "segment", "fold", "part", "recording", "day", "label"]]
+
+
+def _sizes(split: pd.DataFrame) -> dict[str, int]:
+    tested = split["part"] == "test"
+    shared = set(split["recording"][tested]) & set(split["recording"][~tested]) - {""}
+    sizes = {f"{part}_segments": int((split["part"] == part).sum()) for part in PARTS}
+    return sizes | {"shared_recordings": len(shared)}
+
+
+def _prediction_table(test: TestSet, probabilities: np.ndarray, fold: int, threshold: float | None) -> pd.DataFrame:
+    """`predicted_at_nar` is the decision at the threshold that validation data fixed, and empty without one."""
+    corpus, names = test.corpus, np.array(test.corpus.classes, object)
+    table = corpus.table.iloc[test.rows][["dataset", "segment", "recording", "label"]].reset_index(drop=True)
+    decided = {"predicted": names[probabilities.argmax(1)], "confidence": probabilities.max(1)}
+    columns = pd.DataFrame(probabilities, columns=[f"p_{name}" for name in names])
+    at_nar: Any = ""
+    if threshold is not None and corpus.background_class is not None:
+        at_nar = names[decide(probabilities, corpus.classes.index(corpus.background_class), threshold)]
+    table = pd.concat([table.assign(**decided), columns], axis=1)
+    return table.assign(group=test.group[test.rows], fold=fold, predicted_at_nar=at_nar)

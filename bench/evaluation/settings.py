@@ -1,0 +1,65 @@
+"""Everything that decides a benchmark's numbers, apart from its data."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from pydantic import Field, NonNegativeInt
+
+from sagnac.bench.evaluation.splits import SplitKind
+from sagnac.bench.routes.interface import Imbalance, SvmSettings, TrainingSettings
+from sagnac.bench.routes.registry import BUILT_IN
+from sagnac.bench.signals.align.lags import AlignmentSettings
+from sagnac.bench.signals.conditioning import PreprocessSettings
+from sagnac.bench.signals.features import FeatureSettings
+from sagnac.bench.signals.sensors import Inputs
+from sagnac.settings import Settings, merge, read_toml, resolve
+
+
+class BenchSettings(Settings):
+    routes: tuple[str, ...] | None = Field(
+        default=None, min_length=1, description="unset: every route that can take the data"
+    )
+    inputs: Inputs | None = Field(
+        default=None, description="otdr, sagnac or hybrid; unset: hybrid if there is a Sagnac channel"
+    )
+    branch_a: tuple[NonNegativeInt, ...] | None = Field(
+        default=None, min_length=1, description="φ-OTDR channels of branch A, from 0"
+    )
+    branch_b: tuple[NonNegativeInt, ...] | None = Field(
+        default=None, min_length=1, description="unset: the other channels"
+    )
+    split: SplitKind = Field(default="recording", description="recording, day, given or segment")
+    split_seed: int = Field(default=0, ge=0, le=2**31 - 2, description="fixes the split")
+    folds: int | None = Field(default=None, ge=2, le=1000, description="test every group once; unset: one 80:20 split")
+    test_on: str | None = Field(default=None, description="path of another dataset to test on")
+    seeds: int = Field(default=1, ge=1, le=1000, description="how many times each route is trained")
+    imbalance: Imbalance = Field(
+        default="plain", description="plain, class-weights, balanced-sampling, focal-loss or logit-adjustment"
+    )
+    nar: float = Field(default=0.01, gt=0, lt=1, description="the NAR that sets a threshold on validation data")
+    preprocess: PreprocessSettings = PreprocessSettings()
+    features: FeatureSettings = FeatureSettings()
+    alignment: AlignmentSettings = AlignmentSettings()
+    svm: SvmSettings = SvmSettings()
+    training: TrainingSettings = TrainingSettings()
+
+    def repeats(self, seeded: bool) -> int:
+        """How many trials a route gets on one fold."""
+        return self.seeds
+
+    def with_routes(self, routes: Iterable[str]) -> Self:
+        """With those of the `routes` that a name is enough to find again."""
+        return self.model_copy(
+            update={"routes": tuple(name for name in routes if name in BUILT_IN or ":" in name) or None}
+        )
+
+
+B = TypeVar("B", bound=BenchSettings)
+
+
+def load_settings(model: type[B], config: str | Path | None, settings: Mapping[str, Any] | None, **options: Any) -> B:
+    """The file `config`, under the dotted keys of `settings`, under the `options` that are not None."""
+    given = {name: value for name, value in options.items() if value is not None}
+    base = {} if config is None else read_toml(config)
+    return resolve(model, base, merge(merge({}, settings), given), str(config or "settings"))

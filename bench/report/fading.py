@@ -1,0 +1,143 @@
+"""The fading study's findings, figures and report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from sagnac.bench.evaluation.run import Run
+from sagnac.bench.evaluation.scores import select
+from sagnac.bench.report.columns import counted, metric_columns, number, percent_series, percent_text, text
+from sagnac.bench.report.page import Page
+from sagnac.bench.report.study import close_page, gap_text, open_page, side_by_side, with_gap
+from sagnac.figures.panels import Panel, Series, panel_figure
+
+LABELS = {
+    "otdr": "φ-OTDR",
+    "sagnac": "Sagnac",
+    "hybrid": "hybrid",
+    "hybrid-unaligned": "hybrid, unaligned",
+    "bridged": "φ-OTDR, bridged",
+    "diversity": "φ-OTDR, diversity",
+}
+_ORDER = list(LABELS.values())
+_ASSUMED_LOOP = "as assumed"
+
+
+def headlines(run: Run) -> list[str]:
+    """For each route in the deepest fade, and for the first in each hard case: what each arm adds to the φ-OTDR."""
+    rows = _matched(run)
+    deepest = select(rows, sweep="depth", depth_db=rows["depth_db"].max())
+    hard = select(rows, sweep="loop", route=rows["route"].iloc[0])
+    sentences = []
+    for (condition, route), arms in pd.concat([deepest, hard]).groupby(["condition", "route"], sort=False):
+        scores = [
+            f"{row['label']} {percent_text(row, 'accuracy') if pd.isna(row['gap']) else gap_text(row)}"
+            for row in arms.to_dict("records")
+        ]
+        sentences.append(f"Simulated, {condition}, accuracy of {route}: {'; '.join(scores)}.")
+    return sentences
+
+
+def write_report(run: Run, floor_db: float) -> list[str]:
+    settings, findings = run.metadata.recipe["settings"], headlines(run)
+    page, rows = open_page(run, "Fading study", "Simulated data", findings), _matched(run)
+    if (run.path / "snr.csv").exists():
+        _add_snr(page, run.table("snr"), settings["probe_segments"], floor_db)
+    page.section("Classification")
+    for position, (route, own) in enumerate(rows.groupby("route", sort=False)):
+        if position == 0 or len(own[["sweep", "condition"]].drop_duplicates()) > 1:
+            name = "fading" if position == 0 else f"fading_{position + 1}"
+            page.figure(name, _accuracy_figure(own), f"Accuracy of {route}, trained and tested in each condition.")
+    _add_comparison(page, "accuracy", rows, "accuracy", "Accuracy (%)", ".1f")
+    for versus in ("otdr", "bridged"):
+        gaps = with_gap(run, rows.drop(columns=["gap", "gap_low", "gap_high"]), versus, "accuracy").dropna(subset="gap")
+        if len(gaps):
+            _add_comparison(page, f"gaps_{versus}", gaps, "gap", f"Accuracy minus {LABELS[versus]} (points)", "+.1f")
+    names = [text("condition", "Condition"), text("route", "Route"), text("label", "Sensing")]
+    page.table("scores", rows, [*names, *metric_columns()], "Every score.", folded=True)
+    if len(settings["severities"]) > 1:
+        _add_mismatch(page, select(run.results, sweep="severity"))
+    close_page(page, run, _facts(settings))
+    return findings
+
+
+def _matched(run: Run) -> pd.DataFrame:
+    """The rows trained and tested in one condition, with their names and their gap to the φ-OTDR alone."""
+    rows = run.results.query("severity == train_severity")
+    conditions = [_condition(row) for row in rows.itertuples()]
+    return with_gap(run, rows.assign(condition=conditions, label=rows["arm"].map(LABELS)), "otdr", "accuracy")
+
+
+def _condition(row: pd.Series) -> str:
+    if row.sweep == "severity":
+        return f"severity {row.severity:g}"
+    return f"{row.depth_db:g} dB fade" + (f", loop {row.loop_case}" if row.loop_case else "")
+
+
+def _accuracy_figure(rows: pd.DataFrame) -> Figure:
+    fading, hard = rows[rows["sweep"] != "loop"], select(rows, sweep="loop")
+    series = percent_series(fading, "condition", "accuracy", by="label")
+    panels = [Panel(series, "Simulated: fading along the fibre, and at the event", y_label="Accuracy (%)")]
+    if len(hard):
+        title = f"Simulated: hard cases for the loop, in the {hard['depth_db'].max():g} dB fade"
+        panels.append(Panel(percent_series(hard, "loop_case", "accuracy", by="label"), title))
+    return panel_figure(panels, lines=False, share_y=True, height_in=3.4, order=_ORDER)
+
+
+def _add_comparison(page: Page, name: str, rows: pd.DataFrame, metric: str, heading: str, spec: str) -> None:
+    table, columns = side_by_side(rows, ["condition", "route"], "label", metric, heading, spec)
+    page.table(name, table, [text("condition", "Condition"), text("route", "Route"), *columns], f"{heading}.")
+
+
+def _add_snr(page: Page, snr: pd.DataFrame, recordings: int, floor_db: float) -> None:
+    def panel(rows: pd.DataFrame, title: str, first: bool) -> Panel:
+        series = [
+            Series(label, own["frequency_hz"], own["snr_db"], own["snr_db_low"], own["snr_db_high"])
+            for label, own in rows.groupby("label", sort=False)
+        ]
+        band_hz = 0.8 * snr["frequency_hz"].min(), 1.25 * snr["frequency_hz"].max()
+        return Panel(series, f"Simulated: {title}", "Frequency (Hz)", "SNR in 1 Hz (dB)" * first, band_hz, log_x=True)
+
+    page.section("SNR, with no classifier")
+    depths = select(snr, sweep="depth").assign(label=lambda rows: rows["arm"].map(LABELS))
+    panels = [
+        panel(own, f"{depth_db:g} dB fade", place % 4 == 0)
+        for place, (depth_db, own) in enumerate(depths.groupby("depth_db"))
+    ]
+    caption = (
+        f"Equal tones on one metre of fibre: the median of {counted(recordings, 'recording')}, on the "
+        f"loop and on the nearest channel. A tone that is lost in the noise reads {floor_db:g} dB."
+    )
+    page.figure("snr", panel_figure(panels, columns=4, share_y=True, order=_ORDER), caption)
+    if len(hard := select(snr, sweep="loop")):
+        assumed = select(depths, arm="sagnac", depth_db=hard["depth_db"].iloc[0]).assign(label=_ASSUMED_LOOP)
+        loop = panel(pd.concat([assumed, hard.assign(label=hard["loop_case"])]), "the loop in its hard cases", True)
+        page.figure("loop_snr", panel_figure([loop]), "The same tones, on the loop alone.")
+
+
+def _add_mismatch(page: Page, rows: pd.DataFrame) -> None:
+    page.section("Trained at one severity, tested at another")
+    named = rows.assign(label=rows["arm"].map(LABELS), severity=rows["severity"].map("{:g}".format))
+    named = named.sort_values(["route", "arm"], key=lambda names: pd.Series(pd.factorize(names)[0]), kind="stable")
+    index = ["route", "label", "train_severity"]
+    table, columns = side_by_side(named, index, "severity", "accuracy", "Accuracy (%) when tested at severity")
+    names = [text("route", "Route"), text("label", "Sensing"), number("train_severity", "Trained at", "g")]
+    caption = "A test recording is never trained on, at any severity. severity_differences.csv has the paired gaps."
+    page.table("mismatch", table, [*names, *columns], caption)
+
+
+def _facts(settings: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        "Pairing": "Every condition has the same recordings: the same events, scatterers, noise draws and split.",
+        "Held fade": (
+            f"{settings['fade_length_m']:g} m of fibre around the event lose the stated depth to polarization "
+            "mismatch. Background recordings get such a fade too."
+        ),
+        "Bridged": (
+            f"Points whose phase noise exceeds {settings['bridge_noise_rad']:g} rad are found from the stored phases. "
+            "The gauges across them are summed modulo 2π and unwrapped again. Its latency leaves this step out."
+        ),
+        "Diversity": "Two polarizations, each with the coherent receiver's noise, joined by maximal-ratio combining.",
+    }

@@ -1,0 +1,236 @@
+"""Random changes to a training batch that leave its labels true. Frequencies are in cycles a sample."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from jaxtyping import Float
+from numpy.lib.stride_tricks import sliding_window_view
+
+from sagnac.bench.routes.interface import Examples, Task
+from sagnac.bench.routes.networks.trainer import Arguments
+
+GAIN_SPREAD_DB = 3.0
+DROPOUT = 0.15
+
+
+def shift_in_time(rng: np.random.Generator, x: np.ndarray) -> Arguments:
+    """A circular shift: where a segment was cut from its recording says nothing about its class."""
+    return (np.roll(x, rng.integers(x.shape[2]), axis=2),)
+
+
+def jostle(rng: np.random.Generator, x: np.ndarray) -> Arguments:
+    """The usual defences of a network on many channels: a shift in time, other gains, and channel dropout."""
+    shape, cut = (*x.shape[:2], 1), int(rng.integers(x.shape[2]))
+    gains = random_gains(rng, shape) * (rng.random(shape) > DROPOUT)
+    jostled = aligned_empty(x.shape)
+    np.multiply(x[..., cut:], gains, out=jostled[..., : x.shape[2] - cut])
+    np.multiply(x[..., :cut], gains, out=jostled[..., x.shape[2] - cut :])
+    return (jostled,)
+
+
+def aligned_empty(shape: tuple[int, ...]) -> np.ndarray:
+    """JAX reads an array in place if it starts at a multiple of 64 bytes, and copies any other."""
+    size = math.prod(shape)
+    memory = np.empty(size + 16, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
+
+
+def random_gains(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    return 10 ** rng.normal(0, GAIN_SPREAD_DB / 20, shape).astype(np.float32)
+
+
+TONES = 4
+HUM_CYCLES = (0.002, 0.08)
+"""7 to 270 Hz in `paper`."""
+HUM_DB = -20.0
+DRONE_CYCLES = (0.012, 0.08)
+DRONE_CHANCE = 0.5
+HARMONICS = 5
+RUMBLE_CYCLES = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032)
+SWAY_CYCLES = (0.001, 0.0014, 0.002, 0.0028, 0.004)
+SWAY_CHANCE = 0.6
+SWAY_QUALITY = 6.0
+
+Channels = Float[np.ndarray, "channel time"]
+
+
+def noise_levels(x: Channels) -> Float[np.ndarray, " channel"]:
+    """The deviation of each channel's white noise, from second differences. It needs three samples."""
+    return np.sqrt((np.diff(x[:, :512], 2) ** 2).mean(axis=1) / 6)
+
+
+def hum(rng: np.random.Generator, channels: int, samples: int) -> Channels:
+    """Steady tones, mostly well under noise of variance 1, whose strength changes slowly along the fibre."""
+    cycles = np.exp(rng.uniform(math.log(HUM_CYCLES[0]), math.log(HUM_CYCLES[1]), (TONES, 1)))
+    time = np.arange(samples, dtype=np.float32) + rng.integers(1000, size=(TONES, 1)).astype(np.float32)
+    angles = (2 * np.pi * cycles).astype(np.float32) * time
+    patterns = np.cos(np.arange(channels)[:, None] * rng.normal(0, 0.4, TONES) + rng.uniform(0, 2 * np.pi, TONES))
+    strengths = 10 ** (rng.normal(HUM_DB, 5) / 20 + rng.normal(0, 3 / 20, TONES))
+    return (2 * strengths * patterns).astype(np.float32) @ np.sin(angles)
+
+
+def drone(rng: np.random.Generator, channels: int, samples: int) -> Channels:
+    """A machine's tone, up to about as strong as noise of variance 1, with the harmonics that speckle adds to it."""
+    cycles = math.exp(rng.uniform(math.log(DRONE_CYCLES[0]), math.log(DRONE_CYCLES[1])))
+    orders = np.arange(1, HARMONICS + 1)
+    time = np.arange(samples, dtype=np.float32) + np.float32(rng.integers(1000))
+    tones = np.sin((2 * np.pi * cycles * orders[:, None]).astype(np.float32) * time)
+    strengths = 10 ** rng.uniform(-1, 0.3) * orders ** -rng.uniform(0, 1.5)
+    return (strengths * rng.standard_normal((channels, HARMONICS))).astype(np.float32) @ tones
+
+
+def restlessness(rng: np.random.Generator, channels: int, samples: int) -> Channels:
+    """A lasting hum and rumble, often with a drone or a slow sway, up to some 20 dB over noise of variance 1."""
+    added = hum(rng, channels, samples) * np.float32(10 ** rng.uniform(-0.2, 1.1))
+    if rng.random() < DRONE_CHANCE:
+        added += drone(rng, channels, samples)
+    shapes = [(corner, 0.5) for corner in rng.choice(RUMBLE_CYCLES, 2)]
+    if rng.random() < SWAY_CHANCE:
+        shapes.append((rng.choice(SWAY_CYCLES), SWAY_QUALITY))
+    for corner, quality in shapes:
+        bank = _noise_bank(samples, corner, quality)
+        sources = bank[rng.integers(len(bank), size=2)] * np.float32(10 ** rng.uniform(0, 0.7) * (0.03 / corner) ** 0.5)
+        added += rng.standard_normal((channels, 2), np.float32) @ sources
+    swell = np.sin(np.linspace(rng.uniform(0, 10), rng.uniform(0, 10), samples, dtype=np.float32))
+    return added * (1 + np.float32(rng.uniform(0, 0.7)) * swell)
+
+
+def fade_noise(rng: np.random.Generator, channels: int, samples: int, shared_ends: bool) -> Channels:
+    """White noise whose power is typically 1 and, as in speckle, far higher in a few places.
+
+    With `shared_ends` its sources lie between the channels, and enter the gauges on each side with opposite signs.
+    """
+    bank = _noise_bank(samples)
+    power = np.log(2) / (rng.exponential(size=(channels + shared_ends, 1)) + 0.01) / (1 + shared_ends)
+    noise = bank[rng.integers(len(bank), size=len(power))] * np.sqrt(power, dtype=np.float32)
+    return np.diff(noise, axis=0) if shared_ends else noise
+
+
+@lru_cache(maxsize=32)
+def _noise_bank(samples: int, corner_cycles: float = math.inf, quality: float = 0.5) -> Float[np.ndarray, "start time"]:
+    """Windows on one long draw through a resonator, since drawing afresh would take longer than a training step."""
+    noise = np.random.default_rng(0).standard_normal(samples + 2**18)
+    ratio = np.fft.rfftfreq(len(noise)) / corner_cycles
+    noise = np.fft.irfft(np.fft.rfft(noise) / np.hypot(1 - ratio**2, ratio / quality))
+    return sliding_window_view(noise.astype(np.float32), samples)
+
+
+GAUGED = ("phase", "strain", "strain_rate")
+BACKGROUND_BYTES = 2**26
+CALM_SHARE = 0.6
+BLEND_CHANCE = 0.4
+MIDPOINT_CHANCE = 0.1
+LOOP_HUM_DB = 14.0
+"""The loop sums the hum of the whole fibre, and may hear up to this much more of it over its noise."""
+NOISE_CHANCE = 0.4
+STIR_CHANCE = 0.7
+LOOP_FAILURE = 0.1
+FIBRE_FAILURE = 0.05
+CHANNEL_FAILURE = 0.1
+
+
+class RobustAugmentation:
+    """What could have happened to the same event: another background, other fades, other gains, and failures."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._quantity = task.quantity if task.inputs.has_otdr else None
+        self._backgrounds = np.empty(0)
+
+    def collect_backgrounds(self, train: Examples) -> None:
+        """Keep the calmer training background, without the storms and lorries that would drown an event."""
+        task = self._task
+        if task.background_class is None:
+            return
+        rows = np.flatnonzero(train.y == task.classes.index(task.background_class))
+        count = min(len(rows), max(BACKGROUND_BYTES // (4 * math.prod(train.x.shape[1:])), 1))
+        x = train.x[rows[np.linspace(0, len(rows) - 1, count).astype(int)]]
+        unrest = np.array([_unrest(self._sensors(segment)[0]) for segment in x])
+        self._backgrounds = x[unrest <= np.quantile(unrest, CALM_SHARE)]
+
+    def __call__(self, rng: np.random.Generator, x: np.ndarray) -> Arguments:
+        """The changed batch, and the draws by which the network warps its spectrograms."""
+        changed = aligned_empty(x.shape)
+        changed[:] = x
+        for segment in changed:
+            fibre, loop = self._sensors(segment)
+            if len(self._backgrounds):
+                self._move(rng, fibre, loop)
+            if x.shape[2] >= 3:
+                self._disturb(rng, fibre, loop)
+            if self._quantity in ("intensity", "unknown"):
+                fibre *= random_gains(rng, (len(fibre), 1)) * random_gains(rng, (1, 1))
+            _fail(rng, fibre, loop)
+        return changed, rng.random((len(x), 3), np.float32)
+
+    def _sensors(self, segment: np.ndarray) -> list[np.ndarray]:
+        return np.split(segment, [len(segment) - self._task.inputs.has_both])
+
+    def _move(self, rng: np.random.Generator, fibre: Channels, loop: Channels) -> None:
+        """Take some of the power from another place and day, so that no recording is known by its noise."""
+        other_fibre, other_loop = self._sensors(self._backgrounds[rng.integers(len(self._backgrounds))])
+        kept = 1.0
+        if rng.random() < BLEND_CHANCE:
+            # In intensity an event's own gain is arbitrary, so it may come far down.
+            kept = 10 ** rng.uniform(-1.5, 0) if self._quantity == "intensity" else 1 - rng.uniform(0, 0.5)
+            _blend(fibre, other_fibre[:: 1 if rng.random() < 0.5 else -1], kept)
+        if rng.random() < MIDPOINT_CHANCE:
+            # The loop is all but deaf near its midpoint, however loud the event is on the φ-OTDR.
+            kept *= 10 ** rng.uniform(-4, 0)
+        _blend(loop, other_loop, kept)
+
+    def _disturb(self, rng: np.random.Generator, fibre: Channels, loop: Channels) -> None:
+        # Where the quantity is unknown, what passes for noise may be signal, and hum as strong would hide a class.
+        if self._quantity != "unknown":
+            _add_hum(rng, fibre, loop)
+        if rng.random() < NOISE_CHANCE:
+            _add_noise(rng, fibre, shared_ends=self._quantity in GAUGED)
+        if len(loop) and rng.random() < NOISE_CHANCE:
+            # With position the loop's gain changes while its noise stays.
+            loop /= _add_noise(rng, loop, shared_ends=False)
+        if self._quantity == "intensity" and len(self._backgrounds) and rng.random() < STIR_CHANCE:
+            _stir(rng, fibre)
+
+
+def _unrest(x: Channels) -> float:
+    """The largest share of any channel's variance that is slow."""
+    slow = np.add.reduceat(x, np.arange(0, x.shape[1], 16), axis=1).var(axis=1)
+    return float(np.divide(slow, x.var(axis=1), out=np.zeros_like(slow), where=slow > 0).max())
+
+
+def _blend(own: Channels, other: Channels, kept: float) -> None:
+    own *= math.sqrt(kept)
+    own += math.sqrt(1 - kept) * other
+
+
+def _add_hum(rng: np.random.Generator, fibre: Channels, loop: Channels) -> None:
+    """The same tones in both sensors, or a tone that both hear would pass for an event."""
+    tones = hum(rng, len(fibre) + len(loop), fibre.shape[1])
+    fibre += np.sort(noise_levels(fibre))[len(fibre) // 4] * tones[: len(fibre)]
+    loop += noise_levels(loop)[:, None] * tones[len(fibre) :] * np.float32(10 ** rng.uniform(0, LOOP_HUM_DB / 20))
+
+
+def _add_noise(rng: np.random.Generator, x: Channels, shared_ends: bool) -> float:
+    """Gives the typical factor by which the noise grew."""
+    share = rng.random()
+    x += np.float32(np.sort(noise_levels(x))[len(x) // 2] * share) * fade_noise(rng, len(x), x.shape[1], shared_ends)
+    return math.hypot(1, share)
+
+
+def _stir(rng: np.random.Generator, fibre: Channels) -> None:
+    """Where speckle happens to be steep, intensity shows the ordinary ambient strain far over the noise."""
+    start = rng.integers(len(fibre))
+    stretch = fibre[max(start - rng.integers(4), 0) : start + 1 + rng.integers(4)]
+    stretch += noise_levels(stretch)[:, None] * restlessness(rng, *stretch.shape)
+
+
+def _fail(rng: np.random.Generator, fibre: Channels, loop: Channels) -> None:
+    """Silence the loop, the whole φ-OTDR beside a working loop, or a few of its channels."""
+    draw = rng.random()
+    if draw < LOOP_FAILURE:
+        loop[:] = 0
+    elif draw < LOOP_FAILURE + FIBRE_FAILURE and loop.any():
+        fibre[:] = 0
+    elif draw > 1 - CHANNEL_FAILURE:
+        fibre[rng.permutation(len(fibre))[: rng.integers(len(fibre) // 2 + 1)]] = 0

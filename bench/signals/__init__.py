@@ -1,0 +1,1 @@
+"""From raw samples to a route's input: conditioning, alignment, features, and their cache."""

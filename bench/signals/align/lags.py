@@ -1,0 +1,114 @@
+"""From a segment to its lag: windows, the engine, the sub-sample peak, and whether to believe it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Shaped
+from pydantic import Field, model_validator
+
+from sagnac.bench.signals.align.correlate import float_engine
+from sagnac.bench.signals.align.streams import Streams, matched_streams, matches_for
+from sagnac.bench.signals.align.weights import standard_errors
+from sagnac.bench.signals.conditioning import single_precision
+from sagnac.hdl.model import Peaks
+from sagnac.settings import Settings
+
+
+class AlignmentSettings(Settings):
+    enabled: bool = Field(True, description="shift the Sagnac stream onto the φ-OTDR's clock")
+    max_lag: int = Field(128, ge=2, le=4096, description="raw samples; lags from -max_lag to max_lag are searched")
+    window: int = Field(
+        10_000, ge=64, le=1 << 20, description="raw samples; a longer segment is cut into windows that overlap by half"
+    )
+    min_peak: float = Field(0.3, ge=0, le=1, description="a lower correlation is invalid")
+    max_rival: float = Field(0.99, ge=0, le=1, description="a second peak above this share of the first is invalid")
+    min_margin: float = Field(4.0, ge=0, description="standard errors by which the peak must stand above the second")
+    max_uncertainty: float = Field(0.6, gt=0, description="raw samples; a larger standard error is invalid")
+    fallback_lag: float = Field(
+        0.0, ge=-4096, le=4096, description="raw samples; the lag used in place of an invalid one"
+    )
+
+    @model_validator(mode="after")
+    def _window_holds_the_lags(self) -> "AlignmentSettings":
+        if self.window < 4 * self.max_lag:
+            raise ValueError(f"window is {self.window}; it must be at least four times max_lag, {4 * self.max_lag}")
+        return self
+
+
+Engine = Callable[..., Peaks]
+
+MIN_SAMPLES = 64
+"""A shorter segment gets no valid lag."""
+
+
+class Lag(NamedTuple):
+    samples: float
+    """Positive when the φ-OTDR stream is late. Where it is not valid, this is the fallback."""
+    peak: float
+    """The correlation there. Its sign tells on which side of the loop's midpoint the source is."""
+    valid: bool
+    uncertainty: float
+    """The standard error, in samples."""
+    channels: tuple[int, ...]
+    """The φ-OTDR channels that were summed."""
+
+
+_NO_LAG = Lag(0.0, 0.0, False, np.inf, ())
+
+
+def estimate_lag(
+    otdr: Shaped[np.ndarray, "channel time"],
+    sagnac: Shaped[np.ndarray, " time"],
+    quantity: str,
+    settings: AlignmentSettings,
+    engine: Engine = float_engine,
+) -> Lag:
+    """The lag of one segment that has no gaps."""
+    if len(sagnac) < MIN_SAMPLES:
+        return _NO_LAG._replace(samples=settings.fallback_lag)
+    window = min(settings.window, len(sagnac))
+    max_lag = min(settings.max_lag, window // 4)
+    streams = [
+        matched_streams(single_precision(otdr[:, part]), single_precision(sagnac[part]), match, max_lag)
+        for part in _windows(len(sagnac), window)
+        for match in matches_for(quantity)
+    ]
+    pairs = np.stack([part.pair for part in streams], axis=1)
+    peaks = engine(*pairs, max_lag=max_lag, min_peak=settings.min_peak, max_rival=settings.max_rival)
+    lag = _combine([_judge(part, Peaks(*found), settings) for part, *found in zip(streams, *peaks, strict=True)])
+    return lag if lag.valid else lag._replace(samples=settings.fallback_lag)
+
+
+def _windows(n_samples: int, window: int) -> list[slice]:
+    count = 1 + -(-2 * (n_samples - window) // window)
+    return [slice(start, start + window) for start in np.linspace(0, n_samples - window, count, dtype=int)]
+
+
+def _judge(streams: Streams, found: Peaks, settings: AlignmentSettings) -> Lag:
+    """Refine one window's peak with a parabola, and hold it against the noise."""
+    peak, before, after, rival = map(float, (found.peak, found.before, found.after, found.rival))
+    curvature = 2 * peak - before - after
+    if peak == 0 or curvature == 0:
+        return _NO_LAG
+    samples = int(found.lag) + min(max((after - before) / (2 * curvature), -0.5), 0.5)
+    uncertainty, peak_error = standard_errors(np.asarray(streams.cross), samples, streams.pair.shape[-1])
+    uncertainty /= abs(peak)  # the weaker the peak, the more the weights have fitted the noise that measures it
+    # Two peaks of nearly equal height share most of their noise, so their difference is surer than either.
+    stands_out = 1 - rival / abs(peak) >= 2 * (settings.min_margin * peak_error) ** 2
+    valid = bool(found.valid) and stands_out and uncertainty <= settings.max_uncertainty
+    return Lag(samples, peak, valid, uncertainty, tuple(np.flatnonzero(np.asarray(streams.channels)).tolist()))
+
+
+def _combine(windows: list[Lag]) -> Lag:
+    """The surest window speaks for the segment, unless most valid windows contradict it."""
+    best = min(windows, key=lambda lag: (not lag.valid, lag.uncertainty))
+    agreement = [abs(lag.samples - best.samples) <= 1 for lag in windows if lag.valid]
+    return best._replace(valid=2 * sum(agreement) > len(agreement))
+
+
+def delay(x: Shaped[np.ndarray, "*rows time"], samples: int) -> Shaped[np.ndarray, "*rows time"]:
+    """`x` later by a whole number of samples. The gap is filled with a mirror image, so the noise stays as it was."""
+    n = x.shape[-1]
+    padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(max(samples, 0), max(-samples, 0))], mode="reflect")
+    return padded[..., :n] if samples > 0 else padded[..., -n:]

@@ -1,0 +1,112 @@
+"""From raw segments to the views that routes take."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from jaxtyping import Shaped
+
+from sagnac.bench.signals.align.lags import AlignmentSettings, delay, estimate_lag
+from sagnac.bench.signals.conditioning import PreprocessSettings, condition, fill_gaps, resample, single_precision
+from sagnac.bench.signals.features import FAMILIES, FeatureSettings, cao, extract
+from sagnac.bench.signals.sensors import Inputs
+from sagnac.errors import SagnacError, suggest
+from sagnac.settings import Settings
+
+_FROM_RAW: dict[str, Callable[[np.ndarray], Any]] = {"cao-statistics": cao.statistics, "cao-image": cao.image}
+VIEWS = ("signals", *FAMILIES, *_FROM_RAW)
+THREADS = min(os.cpu_count() or 1, 8)
+PART_SEGMENTS = 24
+
+
+class Steps(Settings):
+    """The part of a front end that a user sets. The rest comes from the data."""
+
+    preprocess: PreprocessSettings = PreprocessSettings()
+    features: FeatureSettings = FeatureSettings()
+    alignment: AlignmentSettings = AlignmentSettings()
+
+
+class FrontEnd(Steps):
+    """All that is done to a segment before a route sees it. None of it is fitted."""
+
+    sample_rate_hz: float | None = None
+    quantity: str = "unknown"
+    inputs: Inputs = Inputs.OTDR
+
+    @property
+    def conditioned_rate_hz(self) -> float | None:
+        return self.sample_rate_hz and self.sample_rate_hz / self.preprocess.factor(self.sample_rate_hz)
+
+    @property
+    def aligns(self) -> bool:
+        return self.inputs.has_both and self.alignment.enabled
+
+    def conditioned_samples(self, raw_samples: int) -> int:
+        return -(-raw_samples // self.preprocess.factor(self.sample_rate_hz))
+
+    def at_own_rate(self, x: np.ndarray, rate_hz: float | None) -> np.ndarray:
+        """Raw samples at `rate_hz`, resampled to this front end's rate where both are known."""
+        return resample(x, rate_hz, self.sample_rate_hz) if rate_hz and self.sample_rate_hz else x
+
+    def recipe(self, view: str) -> dict[str, Any]:
+        """The settings that the values of `view` depend on."""
+        unused = set()
+        if not self.aligns:
+            unused.add("alignment")
+        if view not in FAMILIES:
+            unused.add("features")
+        if view in _FROM_RAW:
+            unused.add("preprocess")
+        return self.model_dump(mode="json", exclude=unused)
+
+    def compute(
+        self,
+        otdr: Shaped[np.ndarray, "segment channel time"],
+        sagnac: Shaped[np.ndarray, "segment time"] | None,
+        views: Sequence[str],
+    ) -> dict[str, Shaped[np.ndarray, "segment channel n"]]:
+        """The `views` of a batch, always finite. With hybrid inputs the Sagnac stream is the last channel.
+
+        Every segment goes through the same compiled programs by itself, so its values are the same, bit for bit,
+        in any batch. A segment also fits the processor's cache, which a batch would not.
+        """
+        for view in views:
+            if view not in VIEWS:
+                raise SagnacError(f"{view} is not a view; {suggest(view, VIEWS)}")
+        if sagnac is None and self.inputs.has_loop:
+            raise SagnacError(f"--inputs {self.inputs} needs a Sagnac channel and the data has none; use --inputs otdr")
+        loops = [None] * len(otdr) if sagnac is None else sagnac
+        size = min(PART_SEGMENTS, -(-len(otdr) // THREADS))
+        if len(otdr) == size:
+            return self._compute_part(views, otdr, loops)
+        starts = range(0, len(otdr), size)
+        with ThreadPoolExecutor(THREADS) as pool:
+            parts = list(pool.map(lambda i: self._compute_part(views, otdr[i : i + size], loops[i : i + size]), starts))
+        return {view: np.concatenate([part[view] for part in parts]) for view in views}
+
+    def _compute_part(self, views: Sequence[str], otdr: np.ndarray, sagnac: Any) -> dict[str, np.ndarray]:
+        segments = [self._sensors(*pair) for pair in zip(otdr, sagnac, strict=True)]
+        found = {
+            view: np.stack([np.concatenate([work(x) for x in sensors]) for sensors in segments])
+            for view, work in _FROM_RAW.items()
+            if view in views
+        }
+        if set(views) - set(found):
+            joined = (np.concatenate([single_precision(x) for x in sensors]) for sensors in segments)
+            found["signals"] = np.stack([condition(x, self.preprocess, self.sample_rate_hz) for x in joined])
+            found |= extract(found["signals"], [view for view in FAMILIES if view in views], self.features)
+        return {view: found[view] for view in views}
+
+    def _sensors(self, otdr: np.ndarray, sagnac: Any) -> list[Shaped[np.ndarray, "channel time"]]:
+        """The raw channels of each sensor in use, without gaps and on one clock."""
+        if not self.inputs.has_loop:
+            return [fill_gaps(otdr)]
+        if not self.inputs.has_otdr:
+            return [fill_gaps(sagnac)[None]]
+        otdr, sagnac = fill_gaps(otdr), fill_gaps(sagnac)
+        if self.aligns:
+            sagnac = delay(sagnac, round(estimate_lag(otdr, sagnac, self.quantity, self.alignment).samples))
+        return [otdr, sagnac[None]]

@@ -1,1 +1,0 @@
-"""Does a Sagnac channel rescue a faded φ-OTDR, and does anything simpler?"""

@@ -1,1 +1,0 @@
-"""How do the routes and the usual remedies fare when threats are rare?"""

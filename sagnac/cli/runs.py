@@ -1,0 +1,181 @@
+"""The commands that write a run folder."""
+
+from math import isnan
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, echo
+
+from sagnac.cli.app import app
+from sagnac.cli.options import (
+    Assignments,
+    Config,
+    DatasetPath,
+    Output,
+    Overwrite,
+    Routes,
+    Scheduler,
+    Seeds,
+    Split,
+    SplitSeed,
+    Workers,
+)
+
+
+@app.command()
+def demo(
+    output: Output = Path("sagnac-demo"),
+    overwrite: Overwrite = False,
+) -> None:
+    """Simulate scenarios A-C, run the paper's seven routes and write a report."""
+    import sagnac
+
+    print_scores(sagnac.run_demo(output, overwrite=overwrite))
+
+
+@app.command()
+def bench(
+    datasets: Annotated[list[Path], Argument(metavar="D.zarr...", help="One dataset, or several to pool.")],
+    output: Output,
+    routes: Routes = None,
+    split: Split = None,
+    split_seed: SplitSeed = None,
+    folds: Annotated[int | None, Option(metavar="K", help="Test every group once, in K folds.")] = None,
+    inputs: Annotated[
+        str | None, Option(metavar="otdr|sagnac|hybrid", help="Default: hybrid where there is a Sagnac channel.")
+    ] = None,
+    test_on: Annotated[Path | None, Option(metavar="OTHER.zarr", help="Test on another dataset.")] = None,
+    seeds: Seeds = None,
+    grouping: Annotated[
+        str | None, Option(metavar="CHANNELS", help='Branch A\'s channels, such as "1 7 8 9 10 11"; B has the rest.')
+    ] = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    report: Annotated[bool, Option(help="Write report.html and its figures.")] = True,
+    overwrite: Overwrite = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Train and score routes on one split, and write a report."""
+    import sagnac
+    from sagnac.settings import parse_assignments
+
+    with sagnac.cluster(workers, scheduler):
+        run = sagnac.benchmark(
+            datasets,
+            output,
+            routes=routes,
+            split=split,
+            split_seed=split_seed,
+            folds=folds,
+            inputs=inputs,
+            test_on=test_on,
+            seeds=seeds,
+            branch_a=None if grouping is None else grouping.replace(",", " ").split(),
+            config=config,
+            settings=parse_assignments(assignments),
+            report=report,
+            overwrite=overwrite,
+        )
+    print_scores(run)
+
+
+SHOWN = 5
+
+
+@app.command()
+def grouping(
+    dataset: DatasetPath,
+    output: Output,
+    method: Annotated[
+        str | None, Option(metavar="all|paper", help="Rank all groupings (the default), or only the 24 screened.")
+    ] = None,
+    split: Split = None,
+    split_seed: SplitSeed = None,
+    seeds: Annotated[int | None, Option(metavar="N", help="Train each finalist N times. Default: 3.")] = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    report: Annotated[bool, Option(help="Write report.html and its figures.")] = True,
+    overwrite: Overwrite = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Find the best way to divide the channels between the fusion network's branches."""
+    import sagnac
+    from sagnac.settings import parse_assignments
+
+    with sagnac.cluster(workers, scheduler):
+        run = sagnac.search_groupings(
+            dataset,
+            output,
+            method=method,
+            split=split,
+            split_seed=split_seed,
+            seeds=seeds,
+            config=config,
+            settings=parse_assignments(assignments),
+            report=report,
+            overwrite=overwrite,
+        )
+    ranked = run.groupings
+    print(f"The best of {len(ranked):,} ranked on validation data:")
+    print(ranked[["branch_a", "branch_b", "score"]].head(SHOWN).to_string(index=False, float_format="{:.4f}".format))
+    print(run.metadata.search["verdict"])
+    print(f'Chosen after retraining, and tested once: --grouping "{ranked["branch_a"][ranked["chosen"]].item()}"')
+    print_scores(run)
+
+
+@app.command()
+def study(
+    kind: Annotated[str, Argument(metavar="fading|long-tail|transfer", help="The question to answer.")],
+    output: Output,
+    dataset: Annotated[
+        Path | None, Argument(metavar="[D.zarr]", help="A dataset. Without one, the study simulates its own.")
+    ] = None,
+    scenario: Annotated[
+        str | None, Option("--scenario", metavar="SCENARIO", help="The preset or TOML file to simulate.")
+    ] = None,
+    routes: Routes = None,
+    quick: Annotated[bool, Option("--quick", help="A small form, to see that it works.")] = False,
+    config: Config = None,
+    assignments: Assignments = None,
+    overwrite: Overwrite = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Study fading, long tails or transfer. Factors are settings, such as --set ratios=1,10,100."""
+    import sagnac
+    from sagnac.settings import parse_assignments
+
+    with sagnac.cluster(workers, scheduler):
+        run = sagnac.study(
+            kind,
+            dataset,
+            output,
+            scenario=scenario,
+            routes=routes,
+            quick=quick,
+            config=config,
+            settings=parse_assignments(assignments),
+            overwrite=overwrite,
+        )
+    echo("\n".join([*run.metadata.headlines, f"Report: {run.report}"]))
+
+
+if TYPE_CHECKING:
+    from sagnac.bench.evaluation.run import Run
+
+_HEADINGS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "nar": "NAR", "fnr": "FNR"}
+
+
+def print_scores(run: "Run") -> None:
+    results = run.results
+    shown = results[["route"]].copy()
+    for name, heading in _HEADINGS.items():
+        shown[heading] = ["not applicable" if isnan(value) else f"{value:.1%}" for value in results[name]]
+    shown["latency"] = results["latency_ms"].map("{:.2f} ms".format)
+    if any(dataset.simulated for dataset in run.metadata.datasets):
+        real = not all(dataset.simulated for dataset in run.metadata.datasets)
+        print("Scores with simulated and real data:" if real else "Scores on simulated data:")
+    print(shown.to_string(index=False))
+    print(f"Report: {run.report}" if run.report.exists() else f"Results: {run.path / 'results.csv'}")
