@@ -132,6 +132,13 @@ class Route(Protocol):
 
 
 @runtime_checkable
+class Refittable(Protocol):
+    """A route that, after `fit`, can learn again from all the examples with the choices of that fit held."""
+
+    def refit(self, examples: Examples) -> None: ...
+
+
+@runtime_checkable
 class Storable(Protocol):
     """A route that is saved as plain arrays. Building it again from its task and loading them restores it."""
 

@@ -75,26 +75,38 @@ class SvmRoute:
         self.task, self.takes, self.coupled, self.as_published = task, takes, coupled, as_published
 
     def fit(self, train: Examples, validation: Examples) -> Fit:
-        task, counts = self.task, np.bincount(train.y)
-        kept = balanced_sample(train.y) if task.imbalance == "balanced-sampling" else np.arange(len(train))
-        x, y, held = train.x[kept], train.y[kept], validation.x[:]
+        (x, y), held, counts = self._sample(train), validation.x[:], np.bincount(train.y)
         self.prior = np.ones(len(counts))
-        self._shift = _margin_shifts(counts) * (task.imbalance == "logit-adjustment")
-        if self.as_published:
-            self.scaling, gamma = Scaling.fit(x, min_max=True), 1.0
-            penalties: tuple[float, ...] = (1.0,)
-        else:
+        self._shift = _margin_shifts(counts) * (self.task.imbalance == "logit-adjustment")
+        sorted_channels, gamma, penalties = 0, 1.0, [1.0]
+        if not self.as_published:
             few = _thin(y, SEARCH_SEGMENTS / len(y))
             sorted_channels, gamma = self._search(x[few], y[few], held, validation.y)
-            self.scaling, penalties = Scaling.fit(x, sorted_channels), task.svm.c
-        machines = fit_machines(self.scaling(x), y, gamma, penalties, self._weighted, task.svm.max_exact_segments)
-        machines = [replace(machine, bias=machine.bias - self._shift) for machine in machines]
+            penalties = list(self.task.svm.c)
+        self.scaling, machines = self._learn(x, y, sorted_channels, gamma, penalties)
         scaled = self.scaling(held)
         judged = [self._judge(machine.decisions(scaled), validation.y) for machine in machines]
         best = min(range(len(machines)), key=judged.__getitem__)
-        self.machine, self.sharpness = machines[best], judged[best].sharpness
+        self.machine, self.sharpness, self._penalty = machines[best], judged[best].sharpness, penalties[best]
         chosen = {"c": penalties[best], "gamma": gamma, "sorted_channels": self.scaling.sorted_channels > 0}
         return Fit(size=self.machine.vectors.size + self.machine.weights.size, chosen=chosen)
+
+    def refit(self, examples: Examples) -> None:
+        """New scales and a new machine, with the layout, width, penalty, sharpness and adjustment of `fit`."""
+        (x, y), layout = self._sample(examples), self.scaling.sorted_channels
+        self.scaling, (self.machine,) = self._learn(x, y, layout, self.machine.gamma, [self._penalty])
+
+    def _sample(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+        balanced = self.task.imbalance == "balanced-sampling"
+        kept = balanced_sample(examples.y) if balanced else np.arange(len(examples))
+        return examples.x[kept], examples.y[kept]
+
+    def _learn(
+        self, x: np.ndarray, y: np.ndarray, sorted_channels: int, gamma: float, penalties: list[float]
+    ) -> tuple[Scaling, list[Machine]]:
+        scaling = Scaling.fit(x, sorted_channels, min_max=self.as_published)
+        machines = fit_machines(scaling(x), y, gamma, penalties, self._weighted, self.task.svm.max_exact_segments)
+        return scaling, [replace(machine, bias=machine.bias - self._shift) for machine in machines]
 
     @property
     def _weighted(self) -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from flax import nnx
 
-from sagnac.bench.routes.interface import Examples, Fit, Task, UnsuitableError
+from sagnac.bench.routes.interface import Examples, Task, UnsuitableError
 from sagnac.bench.routes.networks import cao
 from sagnac.bench.routes.networks.augmentation import RobustAugmentation, jostle
 from sagnac.bench.routes.networks.cnn import Cnn, FusionCnn
@@ -40,10 +40,10 @@ class RobustRoute(NetworkRoute):
             hook=self._augmentation if parts.augmentation else unchanged,
         )
 
-    def fit(self, train: Examples, validation: Examples) -> Fit:
+    def _prepared(self, train: Examples) -> Examples:
         self._augmentation.collect_backgrounds(self._mended(train))
         self._prior = np.ones(self.task.n_classes)
-        return super().fit(train, validation)
+        return super()._prepared(train)
 
     def predict_proba(self, x: np.ndarray, *others: np.ndarray) -> np.ndarray:
         weighted = super().predict_proba(x, *others) * self._prior

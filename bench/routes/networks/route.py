@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from sagnac.bench.routes.interface import Examples, Fit, Imbalance, Task
 from sagnac.bench.routes.networks.scales import Scales, fit_scales
-from sagnac.bench.routes.networks.trainer import Hook, Learner, train_network, unchanged
+from sagnac.bench.routes.networks.trainer import Hook, Learner, Trainer, unchanged
 from sagnac.bench.signals.rows import Rows
 
 TURN_RAD = np.float32(2 * np.pi)
@@ -80,11 +80,14 @@ class NetworkRoute:
         self._hooks = hook, validation_hook
 
     def fit(self, train: Examples, validation: Examples) -> Fit:
-        train, validation = self._mended(train), self._mended(validation)
-        self.learner.scales = self._scaling(train.x) if self._scaling else None
-        fit = train_network(self.learner, train, validation, self.task, *self._hooks)
+        self._trainer = Trainer(self.learner, self.task, *self._hooks)
+        fit = self._trainer.fit(self._prepared(train), self._mended(validation))
         self.temperature = fit.chosen["temperature"]
         return fit
+
+    def refit(self, examples: Examples) -> None:
+        """New scales and weights, with the epochs, pace and temperature of `fit`."""
+        self._trainer.refit(self._prepared(examples))
 
     def predict_proba(self, x: np.ndarray, *others: np.ndarray) -> np.ndarray:
         if not len(x):
@@ -103,6 +106,12 @@ class NetworkRoute:
 
     def mend(self, x: np.ndarray) -> np.ndarray:
         return mend_slips(x, self.task.inputs.has_both) if self._mending else x
+
+    def _prepared(self, train: Examples) -> Examples:
+        """The examples to train on, with all that is fitted outside the network fitted to them."""
+        train = self._mended(train)
+        self.learner.scales = self._scaling(train.x) if self._scaling else None
+        return train
 
     def _mended(self, examples: Examples) -> Examples:
         rows = examples.x

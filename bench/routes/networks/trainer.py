@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Protocol, SupportsFloat
+from typing import NamedTuple, Protocol, SupportsFloat
 
 import numpy as np
 from jaxtyping import Float
@@ -12,6 +12,7 @@ from scipy.special import log_softmax, softmax
 from sagnac.bench.routes.interface import Examples, Fit, Task, TrainingSettings
 from sagnac.bench.routes.networks.imbalance import Objective, epoch_order, objective, validation_weights
 from sagnac.bench.routes.networks.scales import Scales
+from sagnac.bench.signals.rows import Rows
 from sagnac.errors import SagnacError
 
 Logits = Float[np.ndarray, "segment label"]
@@ -85,6 +86,9 @@ def fit_temperature(logits: Logits, labels: np.ndarray, weights: PerSegment) -> 
 WARM_UP_SHARE = 0.05
 DEAD_SHARE = 0.01
 """A network is dead once no segment moves its logits by this share of what a typical one did untrained."""
+WATCHED_SEGMENTS = 32
+"""Of each class, to see whether a network lives when there is no validation data."""
+MAX_RESTARTS = 6
 
 Arguments = tuple[np.ndarray, ...]
 """What a network is called with: a batch of segments, then any other arrays with a row for each segment."""
@@ -142,46 +146,83 @@ def training_batches(
     return ((hook(rng, train.x[segments]), train.y[segments].astype(np.int32)) for segments in order)
 
 
-def train_network(
-    learner: Learner, train: Examples, validation: Examples, task: Task, hook: Hook, validation_hook: Hook
-) -> Fit:
-    """Train within the task's budget, and leave the learner with the weights that the stopping rule kept."""
-    settings = task.training
-    rng = np.random.default_rng([task.seed, 1])
-    steps = math.ceil(max(len(train), settings.min_epoch_segments) / settings.batch_size)
-    weights = validation_weights(task.imbalance, validation.y, task.n_classes)
-    rule = StoppingRule(settings.patience, validation.recordings)
-    history = []
-    aim, pace = objective(task.imbalance, train.y, task.n_classes, settings.focal_gamma), 1.0
-    dead_spread = DEAD_SHARE * np.median(_deviations(_validation_logits(learner, validation, validation_hook, task)))
-    untrained = learner.state()
-    learner.start(aim, settings)
-    for epoch in range(1, settings.epochs + 1):
-        order = epoch_order(task.imbalance, train.y, steps * settings.batch_size, rng).reshape(steps, -1)
-        rates = pace * learning_rates(settings, epoch, steps)
-        loss = train_epoch(learner, training_batches(train, order, hook, rng), rates)
-        logits = _validation_logits(learner, validation, validation_hook, task)
-        if not (math.isfinite(loss) and np.isfinite(logits).all()):
-            raise SagnacError(f"the loss is not finite in epoch {epoch}; lower training.learning_rate")
-        history.append({"epoch": epoch, "train_loss": loss, **_validation_scores(logits, validation.y)})
-        temperature = fit_temperature(logits, validation.y, weights)
-        if rule.keeps(weights * brier_scores(logits / temperature, validation.y)):
-            kept_state, chosen = learner.state(), {"epoch": epoch, "temperature": temperature}
-        if rule.exhausted:
-            break
-        if _deviations(logits).max() < dead_spread:
-            # No gradient reaches a dead unit, so more epochs would only report chance as this network's score.
-            learner.load_state(untrained)
-            learner.start(aim, settings)
-            pace /= 2
-    learner.load_state(kept_state)
-    return Fit(learner.size, history, rule.still_improving, chosen)
+class Epoch(NamedTuple):
+    number: int
+    loss: float
+    logits: Logits
+    """Of the segments that are watched."""
+    pace: float
+    """The share of the scheduled step size that it took."""
+    dead: bool
 
 
-def _validation_logits(learner: Learner, validation: Examples, hook: Hook, task: Task) -> np.ndarray:
-    # The same draws in every epoch, so that epochs can be compared segment by segment.
-    rng = np.random.default_rng([task.seed, 2])
-    return np.concatenate([learner.logits(hook(rng, x)) for x in validation.x.batches(16)]).astype(np.float64)
+class Trainer:
+    """Trains a learner, always from the weights that it has now."""
+
+    def __init__(self, learner: Learner, task: Task, hook: Hook, validation_hook: Hook) -> None:
+        self._learner, self._task, self._hook, self._validation_hook = learner, task, hook, validation_hook
+        self._untrained = learner.state()
+
+    def fit(self, train: Examples, validation: Examples) -> Fit:
+        """Train within the task's budget, and leave the learner with the weights that the stopping rule kept."""
+        weights = validation_weights(self._task.imbalance, validation.y, self._task.n_classes)
+        rule, history = StoppingRule(self._task.training.patience, validation.recordings), []
+        for epoch in self._epochs(train, validation.x, pace=1.0):
+            scores = _validation_scores(epoch.logits, validation.y)
+            history.append({"epoch": epoch.number, "train_loss": epoch.loss, **scores})
+            temperature = fit_temperature(epoch.logits, validation.y, weights)
+            if rule.keeps(weights * brier_scores(epoch.logits / temperature, validation.y)):
+                self._kept, kept_state = epoch, self._learner.state()
+                chosen = {"epoch": epoch.number, "temperature": temperature}
+            if rule.exhausted:
+                break
+        self._learner.load_state(kept_state)
+        return Fit(self._learner.size, history, rule.still_improving, chosen)
+
+    def refit(self, examples: Examples) -> None:
+        """Follow the schedule again up to the epoch that `fit` kept, at its pace, and at half that after each death."""
+        members = [np.flatnonzero(examples.y == label) for label in np.unique(examples.y)]
+        watched = examples.x.take(np.concatenate([rows[:: -(-len(rows) // WATCHED_SEGMENTS)] for rows in members]))
+        for restart in range(MAX_RESTARTS + 1):
+            for epoch in self._epochs(examples, watched, self._kept.pace / 2**restart):
+                if epoch.dead:
+                    break
+                if epoch.number == self._kept.number:
+                    return
+        raise SagnacError(
+            "the network keeps ending up with one answer for every segment; lower training.learning_rate, "
+            "or choose another route"
+        )
+
+    def _epochs(self, train: Examples, watched: Rows, pace: float) -> Iterator[Epoch]:
+        """The schedule's epochs. After one that leaves it dead, the network is untrained again and at half the pace."""
+        learner, task, settings = self._learner, self._task, self._task.training
+        rng = np.random.default_rng([task.seed, 1])
+        steps = math.ceil(max(len(train), settings.min_epoch_segments) / settings.batch_size)
+        aim = objective(task.imbalance, train.y, task.n_classes, settings.focal_gamma)
+        learner.load_state(self._untrained)
+        dead_spread = DEAD_SHARE * np.median(_deviations(self._logits(watched)))
+        learner.start(aim, settings)
+        for number in range(1, settings.epochs + 1):
+            order = epoch_order(task.imbalance, train.y, steps * settings.batch_size, rng).reshape(steps, -1)
+            rates = pace * learning_rates(settings, number, steps)
+            loss = train_epoch(learner, training_batches(train, order, self._hook, rng), rates)
+            logits = self._logits(watched)
+            if not (math.isfinite(loss) and np.isfinite(logits).all()):
+                raise SagnacError(f"the loss is not finite in epoch {number}; lower training.learning_rate")
+            dead = bool(_deviations(logits).max() < dead_spread)
+            yield Epoch(number, loss, logits, pace, dead)
+            if dead:
+                # No gradient reaches a dead unit, so more epochs would only report chance as this network's score.
+                learner.load_state(self._untrained)
+                learner.start(aim, settings)
+                pace /= 2
+
+    def _logits(self, watched: Rows) -> Logits:
+        # The same draws in every epoch, so that epochs can be compared segment by segment.
+        rng = np.random.default_rng([self._task.seed, 2])
+        parts = [self._learner.logits(self._validation_hook(rng, x)) for x in watched.batches(16)]
+        return np.concatenate(parts).astype(np.float64)
 
 
 def _deviations(logits: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
 
 from sagnac.bench.routes.interface import Examples, Task
@@ -39,6 +39,27 @@ def test_cao_svm_decides_as_the_published_pipeline_does_in_any_unit(unit):
     published = make_pipeline(MinMaxScaler(), SVC(C=1, gamma=1 / 6)).fit(x[100:].reshape(-1, 6), y[100:])
     ours = fitted("cao-svm", x * unit, y).predict_proba(new * unit).argmax(1)
     assert ours.tolist() == published.predict(new.reshape(-1, 6)).tolist()
+
+
+@pytest.mark.parametrize(("name", "scaler"), [("fusion-psvm", StandardScaler), ("cao-svm", MinMaxScaler)])
+def test_a_refit_is_scikit_learns_machine_on_all_the_data_with_the_choices_held(name, scaler):
+    (x, y), (new, _) = blobs(300), blobs(50, seed=1)
+    route = fitted(name, x[:150], y[:150], svm={"c": [3.0], "gamma": [0.6]}, inputs="hybrid")
+    sharpness, (c, gamma) = route.sharpness, (1, 1) if name == "cao-svm" else (3, 0.6)
+    route.refit(Examples(Rows.of(x), y))
+    svc = make_pipeline(scaler(), SVC(C=c, gamma=gamma / 6, decision_function_shape="ovo")).fit(x.reshape(-1, 6), y)
+    expected = svc.decision_function(new.reshape(-1, 6))
+    np.testing.assert_allclose(route.machine.decisions(route.scaling(new)), expected, atol=0.01)
+    assert route.sharpness == sharpness
+
+
+@pytest.mark.parametrize("remedy", ["plain", "class-weights", "balanced-sampling", "logit-adjustment"])
+def test_a_refit_on_the_training_examples_changes_nothing(remedy):
+    x, y = blobs(300, shares=[0.7, 0.2, 0.1])
+    route = fitted("stft-svm", x, y, imbalance=remedy)
+    before = route.state()
+    route.refit(Examples(Rows.of(x[100:]), y[100:]))
+    np.testing.assert_equal(route.state(), before)
 
 
 def test_posteriors_are_near_the_true_ones():

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -5,7 +7,6 @@ from scipy.signal import detrend
 
 from sagnac.bench.routes.interface import Examples, UnsuitableError
 from sagnac.bench.routes.networks import trainer
-from sagnac.bench.routes.networks.imbalance import objective
 from sagnac.bench.routes.networks.scales import fit_scales
 from sagnac.bench.routes.networks.trainer import train_epoch
 from sagnac.bench.routes.registry import BUILT_IN
@@ -131,18 +132,54 @@ def test_fusion_learns_a_class_that_lies_only_in_the_signs_of_three_channels(mak
     assert accuracy(route, examples(200, 2)) > 0.9
 
 
-def test_a_network_whose_units_die_starts_again_and_learns(make_task, tones, accuracy, monkeypatch):
-    route, deaths = BUILT_IN["cnn"].build(make_task()), [True]
+@pytest.fixture
+def epochs(monkeypatch):
+    """Records the step sizes of each epoch in `rates`, and kills a `cnn` in those whose count is in `fatal`."""
+    seen = SimpleNamespace(rates=[], fatal=())
 
-    def dying(learner, *arguments):
-        loss = train_epoch(learner, *arguments)
-        if deaths and deaths.pop():
+    def dying(learner, batches, rates):
+        seen.rates.append(rates)
+        loss = train_epoch(learner, batches, rates)
+        if len(seen.rates) in seen.fatal:
             state = learner.state()
             learner.load_state(state | {"hidden.bias": state["hidden.bias"] - 1e4})
-            learner.start(objective("plain", np.arange(3), 3, 0), route.task.training)
         return loss
 
     monkeypatch.setattr(trainer, "train_epoch", dying)
+    return seen
+
+
+def test_a_network_whose_units_die_starts_again_and_learns(make_task, tones, accuracy, epochs):
+    route, epochs.fatal = BUILT_IN["cnn"].build(make_task()), [1]
     fit = route.fit(tones(240, 0), tones(30, 1))
     assert fit.history[0]["validation_accuracy"] == pytest.approx(1 / 3)
     assert accuracy(route, tones(90, 2)) > 0.95
+
+
+def test_a_refit_keeps_the_pace_that_survived_and_halves_it_if_it_dies_too(make_task, tones, accuracy, epochs):
+    route, epochs.fatal = BUILT_IN["cnn"].build(make_task({"schedule": "constant"})), [1, 8]
+    assert route.fit(tones(240, 0), tones(30, 1)).chosen["epoch"] == 4
+    route.refit(tones(270, 0))
+    assert [rates[0] for rates in epochs.rates] == [2e-3, *[1e-3] * 7, *[5e-4] * 4]
+    assert accuracy(route, tones(90, 2)) > 0.95
+    epochs.fatal = range(100)
+    with pytest.raises(SagnacError, match="one answer for every segment"):
+        route.refit(tones(270, 0))
+
+
+def test_a_refit_stops_at_the_epoch_that_was_kept(make_task, tones, epochs):
+    route, epochs.fatal = BUILT_IN["cnn"].build(make_task()), [4]
+    assert route.fit(tones(240, 0), tones(30, 1)).chosen["epoch"] == 3
+    route.refit(tones(270, 0))
+    np.testing.assert_array_equal(epochs.rates[4:], epochs.rates[:3])
+
+
+@pytest.mark.parametrize("name", ["cnn", "robust-net"])
+def test_a_refit_equals_a_first_fit_on_those_examples_but_keeps_its_temperature(name, make_task, tones):
+    task = make_task({"epochs": 1, "min_epoch_segments": 64}, background_class="background")
+    refitted, fresh, other = BUILT_IN[name].build(task), BUILT_IN[name].build(task), tones(60, 3)
+    other = Examples(Rows.of(5 * other.x[:]), other.y)
+    fit = refitted.fit(tones(48, 0), tones(9, 1))
+    refitted.refit(other)
+    fresh.fit(other, tones(9, 1))
+    np.testing.assert_equal(refitted.state(), fresh.state() | {"temperature": fit.chosen["temperature"]})
