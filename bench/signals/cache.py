@@ -6,7 +6,6 @@ file followed by its checksum. A batch whose file is missing or damaged is compu
 
 import io
 import json
-import os
 import uuid
 import weakref
 from collections import defaultdict
@@ -28,7 +27,7 @@ from sagnac.bench.signals.rows import Rows
 from sagnac.data.batches import batch_slices, read_batch
 from sagnac.data.schema import describe, name_of
 from sagnac.errors import SagnacError
-from sagnac.jobs import run_units
+from sagnac.jobs import run_units, source_digest
 
 if TYPE_CHECKING:
     from sagnac.bench.signals.frontend import FrontEnd
@@ -40,24 +39,12 @@ _LIBRARIES = ("jax", "jaxlib", "numpy", "scipy")
 _CHECKSUM_BYTES = 8
 
 
-def code_version(*folders: str) -> str:
-    """Changes with any source file under `folders`, wherever it lies there, and with the numerical libraries."""
-    files = {
-        Path(parent, name)
-        for folder in folders
-        for parent, _, names in os.walk(folder, followlinks=True)
-        for name in names
-        if name.endswith(".py") and name[:-3].isidentifier()
-    }
-    return _key(sorted({xxhash.xxh3_64_hexdigest(file.read_bytes()) for file in files}), *map(version, _LIBRARIES))
-
-
 def _key(*parts: Any) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True).encode())
 
 
 # An editable install may keep `bench` outside the package's folder.
-CODE_VERSION = code_version(*sagnac.__path__, *sagnac.bench.__path__)
+CODE_VERSION = _key(source_digest(*sagnac.__path__, *sagnac.bench.__path__), *map(version, _LIBRARIES))
 
 
 def prepare(

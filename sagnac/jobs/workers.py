@@ -11,8 +11,11 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
+
+import xxhash
 
 import sagnac
 from sagnac.errors import SagnacError
@@ -179,16 +182,31 @@ def _stop_job(job: str) -> int:
         return _running[job]
 
 
+def source_digest(*folders: str) -> str:
+    """Changes with any source file under `folders`, but not with where it lies there."""
+    digests = {
+        xxhash.xxh3_64_digest(Path(parent, name).read_bytes())
+        for folder in folders
+        for parent, _, names in os.walk(folder, followlinks=True)
+        for name in names
+        if name.endswith(".py") and name[:-3].isidentifier()
+    }
+    return xxhash.xxh3_64_hexdigest(b"".join(sorted(digests)))
+
+
 @cache
 def _version() -> str:
-    return sagnac.__version__
+    """Two checkouts with one version number may still compute different results."""
+    return f"{sagnac.__version__} (source {source_digest(*sagnac.__path__)})"
 
 
 def _run_packed(unit: bytes, work: bytes, job: str, version: str) -> Any:
     import cloudpickle
 
     if version != _version():
-        raise SagnacError(f"a worker has sagnac {_version()} and this command has {version}; install the same on all")
+        raise SagnacError(
+            f"a worker has sagnac {_version()} and this command has {version}; install the same on all and restart them"
+        )
     with _jobs_lock:
         if job in _stopped:
             return None

@@ -14,6 +14,7 @@ from sagnac.bench.signals.features import FeatureSettings
 from sagnac.bench.signals.frontend import FrontEnd
 from sagnac.data.batches import batch_slices, fingerprint
 from sagnac.errors import SagnacError
+from sagnac.jobs import source_digest
 
 FRONT_END = FrontEnd(sample_rate_hz=10_000, features=FeatureSettings(scales=(1,)))
 VIEW_GB = 6 * 2 * 100 * 4 / 1e9
@@ -93,11 +94,11 @@ def test_the_code_version_follows_every_source_file_through_moves_and_links(tmp_
     (tmp_path / "elsewhere").mkdir()
     (package / "linked").symlink_to(tmp_path / "elsewhere")
     (package / "constants.py").write_text("LIMIT = 1")
-    before = cache.code_version(package)
+    before = source_digest(package)
     moved = (package / "constants.py").rename(tmp_path / "elsewhere/limits.py")
-    assert cache.code_version(package) == before
+    assert source_digest(package) == before
     moved.write_text("LIMIT = 2")
-    assert cache.code_version(package) != before
+    assert source_digest(package) != before
 
 
 @pytest.mark.parametrize(
