@@ -1,9 +1,10 @@
 PYTHON ?= python3
+PYTHONS ?= python3.11 python3.14
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint synth perf simulators
+.PHONY: demo test lint synth perf installs simulators
 
 demo: .venv/.core
 	$(BIN)/sagnac demo --overwrite
@@ -23,6 +24,9 @@ synth: .venv/.extras
 perf: .venv/.baselines
 	$(BIN)/python -m tests.perf.commands
 	$(BIN)/python -m tests.perf
+
+installs:
+	.ci/check-installs $(PYTHONS)
 
 simulators:
 	@bash .ci/install-simulators
