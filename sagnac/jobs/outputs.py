@@ -33,6 +33,7 @@ _FIRST_LINES = {
     "scan": rb"start_s,end_s,position_m,class,confidence,excess_db,channel,first_channel,last_channel,segment,sample",
 }
 """How each command's text file starts. One to which a user has added a column is theirs."""
+_SIGNED = b"Written by `sagnac "
 _MAX_LINE_BYTES = 16 << 20
 _ENTRIES = {"lock", "recipe.json", "output", "done", "old", "discarded"}
 
@@ -151,8 +152,8 @@ def _is_file_of(command: str | None, path: Path, beside: Path | None = None) -> 
     with path.open("rb") as file:
         line, size = file.readline(_MAX_LINE_BYTES).rstrip(b"\r\n"), file.seek(0, os.SEEK_END)
         file.seek(max(0, size - 128))
-        if size == 0 or _signature(command) in file.read():
-            return True
+        if _SIGNED in (end := file.read()) or size == 0:
+            return _signature(command) in end or size == 0
         if beside is not None:
             # Version 0.2.0 signed no picture. Its own are Matplotlib's, at 130 dpi, beside its main output.
             file.seek(0)
@@ -163,7 +164,7 @@ def _is_file_of(command: str | None, path: Path, beside: Path | None = None) -> 
 
 
 def _signature(command: str | None) -> bytes:
-    return f"Written by `sagnac {command}`".encode()
+    return _SIGNED + f"{command}`".encode()
 
 
 def _sign_picture(command: str | None, path: Path) -> None:

@@ -211,7 +211,12 @@ def test_scan_replaces_an_unsigned_waterfall_only_beside_its_table(commands, tmp
     as_in_0_2_0()
     scan()
     assert b"sagnac scan" in picture.read_bytes()
-    for other in (partial(commands["plot"], picture), partial(Figure().savefig, picture)):
+
+    def as_calibrate():
+        with building_file(picture, False, "calibrate") as draft:
+            Figure().savefig(draft, dpi=130)
+
+    for other in (as_calibrate, partial(Figure().savefig, picture)):
         picture.unlink()
         other()
         with pytest.raises(SagnacError, match=r"a\.png: .* did not write it"):

@@ -187,7 +187,7 @@ def test_another_process_holds_its_entry_until_it_is_killed(folder, monkeypatch)
     monkeypatch.setenv("SAGNAC_CACHE_GB", "0")
     prepare(dataset())
     (entry,) = folder.glob("*.batches")
-    hold = f"from sagnac.bench.cache_folder import *; CacheFolder.of_user().pin({entry.stem!r}); print(); input()"
+    hold = f"from {cache.__name__}_folder import *; CacheFolder.of_user().pin({entry.stem!r}); print(); input()"
     with subprocess.Popen([sys.executable, "-uc", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         other.stdout.readline()
         prepare(dataset(1))
