@@ -9,7 +9,7 @@ import pandas as pd
 
 TEXT_COLUMNS = (
     "route", "versus", "dataset", "recording", "day", "source", "label", "predicted", "class", "part",
-    "branch_a", "branch_b", "predicted_at_nar",
+    "branch_a", "branch_b", "predicted_at_nar", "factor",
 )  # fmt: skip
 
 # A spreadsheet runs a cell that starts like this. A leading apostrophe makes it text.

@@ -15,6 +15,8 @@ CLOSE_S = 60
 class Audit(BaseModel):
     """Counts, summed over the folds, and `warnings` that put them in words. Validation counts as training."""
 
+    checked: bool = True
+    """False for predictions made elsewhere, of which only the test side is known."""
     unit: str = "segment"
     folds: int = 1
     segments: dict[str, int] = {}

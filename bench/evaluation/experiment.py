@@ -15,7 +15,7 @@ import xarray as xr
 
 from sagnac.bench.detector.model import alarm_threshold, decide
 from sagnac.bench.evaluation.audit import audit_split
-from sagnac.bench.evaluation.corpus import Corpus
+from sagnac.bench.evaluation.corpus import Corpus, open_corpus
 from sagnac.bench.evaluation.run import DatasetRecord, RouteRecord, Run, RunRecord, open_run, written_files
 from sagnac.bench.evaluation.scores import Scores, row_numbers, score_predictions
 from sagnac.bench.evaluation.settings import BenchSettings
@@ -23,7 +23,8 @@ from sagnac.bench.evaluation.splits import PARTS, Draw, Split
 from sagnac.bench.evaluation.trials import Outcome, TestSet, Trial, model_folder, run_trials
 from sagnac.bench.routes.interface import UnsuitableError
 from sagnac.bench.routes.registry import RouteSpec
-from sagnac.data.schema import open_dataset
+from sagnac.data.schema import DatasetLike, open_dataset
+from sagnac.errors import SagnacError
 from sagnac.jobs import Abandoned, Draft, building_folder, output_path
 from sagnac.settings import to_toml
 from sagnac.tables import write_csv
@@ -71,6 +72,12 @@ class Experiment:
         described = [*record.datasets, *(DatasetRecord.of(corpus, dataset) for dataset in corpus.datasets)]
         record.datasets = list({dataset.name: dataset for dataset in described}.values())
 
+    def open(self, data: DatasetLike | Sequence[DatasetLike]) -> tuple[Corpus, Split]:
+        """One dataset or several pooled, split by the run's settings and audited."""
+        corpus = open_corpus(data, self.settings, self.settings.test_on)
+        self.audit(corpus, split := corpus.split(self.settings), f"the split of {', '.join(corpus.datasets)}")
+        return corpus, split
+
     def add(
         self,
         routes: Iterable[RouteSpec],
@@ -82,6 +89,10 @@ class Experiment:
     ) -> None:
         """Plan a trial for each seed of each route that can take the task. `save` keeps the first seed's model."""
         settings = settings or self.settings
+        if any({"route", *test.levels} != set(self.record.factors) for test in tests):
+            raise SagnacError(
+                f"each test set needs a level of every factor but route: {', '.join(self.record.factors)}"
+            )
         for route in routes:
             for seed in range(settings.repeats(route.seeded)):
                 fold = draw(seed)
@@ -159,17 +170,26 @@ class Experiment:
         predictions = self.tables["predictions"]
         order = np.lexsort((predictions["seed"], row_numbers(predictions, record.factors)))
         predictions = self.tables["predictions"] = predictions.iloc[order].reset_index(drop=True)
-        scores = score_predictions(predictions, record.classes, record.background_class, record.factors)
-        cells = self.tables["cells"].reindex(columns=[*record.factors, *_FROM_TRIALS])
-        facts = cells.groupby(row_numbers(cells, record.factors)).agg(_FROM_TRIALS)
-        scores = replace(scores, results=scores.results.join(facts))
-        self.tables |= {"results": scores.results, "differences": scores.differences}
+        classes, factors = record.classes, record.factors
+        scores = score_predictions(
+            predictions, classes, record.background_class, factors, record.compared, self.settings.nar
+        )
+        cells = self.tables["cells"].reindex(columns=[*factors, *_FROM_TRIALS])
+        facts = cells.groupby(factors, dropna=False).agg(_FROM_TRIALS)
+        facts["seeds"] = predictions.groupby(factors, dropna=False)["seed"].nunique()
+        scores = replace(
+            scores,
+            results=scores.results.merge(facts.drop(columns=factors, errors="ignore").reset_index(), "left", factors),
+        )
+        self.tables |= {name: getattr(scores, name) for name in ("results", "differences", "alarm_curves")}
         return scores
 
     def finish(self, report: Callable[[Run], list[str] | None] | None) -> None:
         if "results" not in self.tables:
             self.score()
         self._delete_datasets()
+        levels = self.tables["results"][self.record.factors]
+        self.record.text_columns += levels.select_dtypes(exclude=["number", "bool"]).columns.tolist()
         for name, table in self.tables.items():
             write_csv(table, self.folder / f"{name}.csv")
         (self.folder / "settings.toml").write_text(to_toml(self.settings), encoding="utf-8")

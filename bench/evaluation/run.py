@@ -71,6 +71,8 @@ class RunRecord(BaseModel):
     """What must stay the same for an interrupted run to resume."""
     factors: list[str] = ["route"]
     """The columns that name a row of `results.csv`."""
+    compared: list[str] = []
+    """The factors whose levels are compared; the last if empty."""
     text_columns: list[str] = []
     datasets: list[DatasetRecord] = []
     fingerprints: dict[str, str] = {}

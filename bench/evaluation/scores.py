@@ -3,13 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
+from sagnac.bench.detector.model import alarm_threshold
 from sagnac.bench.evaluation import metrics, statistics
 from sagnac.bench.evaluation.statistics import ENDS, Estimate
 
 AT_NAR = {"fnr": "fnr_at_nar", "nar": "realised_nar"}
 """The scores of the decisions at the threshold that validation data fixed."""
+MATCHED = {"fnr": "fnr_matched", "nar": "matched_nar"}
+"""The same at the threshold that gives the NAR on the test data itself, so that every row has one NAR."""
+_CURVE_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,7 @@ class Scores:
     results: pd.DataFrame
     """A row for each combination of the factors' levels."""
     differences: pd.DataFrame
+    alarm_curves: pd.DataFrame
     estimates: dict[int, Estimate]
     """By row of `results`."""
 
@@ -27,29 +33,88 @@ def row_numbers(table: pd.DataFrame, factors: Sequence[str]) -> pd.Series:
 
 
 def score_predictions(
-    predictions: pd.DataFrame, classes: Sequence[str], background: str | None, factors: Sequence[str] = ("route",)
+    predictions: pd.DataFrame,
+    classes: Sequence[str],
+    background: str | None,
+    factors: Sequence[str] = ("route",),
+    compared: Sequence[str] = (),
+    nar: float = 0.01,
 ) -> Scores:
-    """Rows that differ only in the last factor have the same test recordings, and are compared pair by pair."""
+    """Scores for each combination of `factors`, and gaps between rows that differ in one of `compared` alone.
+
+    That is the last factor by default. A gap is paired if both rows were tested on the same events.
+    """
     names = predictions[list(factors)].drop_duplicates(ignore_index=True)
-    numbered = predictions.assign(row=row_numbers(predictions, factors), family=0)
-    estimates: dict[int, Estimate] = {}
-    at_nar: dict[int, Estimate] = {}
-    differences = []
-    for _, rivals in numbered.groupby(["family", *factors[:-1]], sort=False, dropna=False):
-        found = statistics.estimate(rivals, classes, background, "row")
-        estimates |= found
-        differences.append(_name_pairs(statistics.differences(found, "row"), names))
-        decided = rivals[rivals["predicted_at_nar"].ne("").groupby(rivals["row"]).transform("all")]
-        at_nar |= statistics.estimate(decided.assign(predicted=decided["predicted_at_nar"]), classes, background, "row")
+    rows = _by_test_set(predictions.assign(row=row_numbers(predictions, factors)))
+    rows["alarm"] = _alarm_scores(rows, classes, background)
+
+    def estimates_of(predicted: pd.Series) -> dict[int, Estimate]:
+        """Of the rows in which every segment has a decision."""
+        decided = rows.assign(predicted=predicted)[predicted.ne("").groupby(rows["row"]).transform("all")]
+        found = (statistics.estimate(same, classes, background, "row") for _, same in decided.groupby("test_set"))
+        return dict(sorted((row, estimate) for estimates in found for row, estimate in estimates.items()))
+
+    estimates, test_sets = estimates_of(rows["predicted"]), rows.groupby("row")["test_set"].first().to_dict()
     columns = [
         names,
         summary(estimates, {name: name for name in metrics.METRICS}),
-        _without_intervals(numbered, estimates),
-        summary(at_nar, AT_NAR),
+        summary(estimates_of(rows["predicted_at_nar"]), AT_NAR),
+        summary(estimates_of(_matched_decisions(rows, classes, background, nar)), MATCHED),
+        _without_intervals(rows, estimates),
         summary(estimates, {f"recall_{name}": f"recall_{name}" for name in classes}),
     ]
-    pairs = [table for table in differences if len(table)] or differences[:1]
-    return Scores(pd.concat(columns, axis=1), pd.concat(pairs, ignore_index=True), estimates)
+    gaps = [_differences(names, factor, estimates, test_sets) for factor in compared or factors[-1:]]
+    differences = pd.concat([table for table in gaps if len(table)] or gaps[:1], ignore_index=True)
+    curves = names.join(_alarm_curves(rows, background), how="inner").reset_index(drop=True)
+    return Scores(pd.concat(columns, axis=1), differences, curves, estimates)
+
+
+def _by_test_set(rows: pd.DataFrame) -> pd.DataFrame:
+    """With `test_set`, which rows share if they hold the same events, as one recording at two fades does."""
+    place = rows.groupby("row")["dataset"].transform(lambda names: pd.factorize(names)[0].astype(str))
+    rows = rows.assign(dataset=place.where(rows["recording"] != "", rows["dataset"]))
+    events = pd.util.hash_pandas_object(rows[["dataset", "segment", "recording", "label", "group"]], index=False)
+    return rows.assign(test_set=rows["row"].map(events.groupby(rows["row"]).agg(lambda own: hash(frozenset(own)))))
+
+
+def _alarm_scores(rows: pd.DataFrame, classes: Sequence[str], background: str | None) -> pd.Series:
+    """The probability of any threat; NaN without probabilities or a background class."""
+    threats = rows.reindex(columns=[f"p_{name}" for name in classes if name != background])
+    return threats.sum(axis=1, min_count=1).where(np.full(len(rows), background is not None))
+
+
+def _with_alarms(rows: pd.DataFrame, background: str | None) -> list[tuple[int, pd.Series, pd.Series]]:
+    """For each seed of each row that has alarm scores of both: the row, the background's scores, the threats'."""
+    found = []
+    for (row, _), own in rows[["row", "seed", "label", "alarm"]].groupby(["row", "seed"]):
+        is_quiet = own["label"] == background
+        if own["alarm"].notna().all() and is_quiet.any() and not is_quiet.all():
+            found.append((row, own["alarm"][is_quiet], own["alarm"][~is_quiet]))
+    return found
+
+
+def _matched_decisions(rows: pd.DataFrame, classes: Sequence[str], background: str | None, nar: float) -> pd.Series:
+    """Background, or any one threat for an alarm, since only NAR and FNR are read from them."""
+    decided, threat = pd.Series("", rows.index), next((name for name in classes if name != background), "")
+    for _, quiet, threats in _with_alarms(rows, background):
+        scores = pd.concat([quiet, threats])
+        decided[scores.index] = np.where(scores > alarm_threshold(quiet.to_numpy(), nar), threat, str(background))
+    return decided
+
+
+def _alarm_curves(rows: pd.DataFrame, background: str | None) -> pd.DataFrame:
+    """By row, the lowest `fnr` of any threshold whose NAR is at most `nar`, averaged over the seeds."""
+    curves = [pd.DataFrame({"row": np.empty(0, int), "nar": [], "fnr": []})]
+    for row, quiet, threats in _with_alarms(rows, background):
+        # Each possible NAR while alarms are few, then about every percent.
+        n = len(quiet)
+        alarms = np.union1d(np.arange(min(n, _CURVE_STEPS)), np.linspace(0, n, _CURVE_STEPS + 1).round()).astype(int)
+        thresholds = np.append(np.sort(quiet)[::-1], -np.inf)[alarms]
+        weight = rows["weight"][threats.index] if "weight" in rows else pd.Series(1.0, threats.index)
+        missed = np.append(0, weight.to_numpy()[np.argsort(threats.to_numpy())].cumsum())
+        fnr = missed[np.searchsorted(np.sort(threats), thresholds, side="right")] / missed[-1]
+        curves.append(pd.DataFrame({"row": row, "nar": alarms / n, "fnr": fnr}))
+    return pd.concat(curves).groupby(["row", "nar"]).mean().reset_index("nar")
 
 
 def summary(estimates: Mapping[int, Estimate], columns: Mapping[str, str]) -> pd.DataFrame:
@@ -59,23 +124,29 @@ def summary(estimates: Mapping[int, Estimate], columns: Mapping[str, str]) -> pd
     return table.set_axis(list(estimates)).rename(columns=renamed)
 
 
-def _without_intervals(numbered: pd.DataFrame, estimates: Mapping[int, Estimate]) -> pd.DataFrame:
-    rows = {}
-    for row, own in numbered.groupby("row"):
-        seeds = [seed for _, seed in own.groupby("seed")]
-        errors = [metrics.calibration_error(seed["confidence"], seed["label"] == seed["predicted"]) for seed in seeds]
-        rows[row] = {
+def _without_intervals(rows: pd.DataFrame, estimates: Mapping[int, Estimate]) -> pd.DataFrame:
+    found = {}
+    for row, own in rows[["row", "seed", "confidence"]].assign(right=rows["label"] == rows["predicted"]).groupby("row"):
+        seeds = [seed for _, seed in own.groupby("seed")] if own["confidence"].notna().all() else []
+        errors = [metrics.calibration_error(seed["confidence"], seed["right"]) for seed in seeds]
+        found[row] = {
             "false_alarm_share": estimates[row].value("false_alarm_share"),
-            "calibration_error": sum(errors) / len(errors),
+            "calibration_error": np.mean(errors or np.nan),
             "accuracy_seed_sd": pd.Series(estimates[row].by_seed["accuracy"]).std(),
-            "seeds": len(seeds),
         }
-    return pd.DataFrame.from_dict(rows, orient="index")
+    return pd.DataFrame.from_dict(found, orient="index")
 
 
-def _name_pairs(pairs: pd.DataFrame, names: pd.DataFrame) -> pd.DataFrame:
+def _differences(
+    names: pd.DataFrame, factor: str, estimates: Mapping[int, Estimate], test_sets: Mapping[int, int]
+) -> pd.DataFrame:
+    """The first row's levels, and `versus`: the level of `factor` in the row that is subtracted."""
+    others = names.drop(columns=factor).assign(**{factor: 0})
+    families = others.groupby(list(others), sort=False, dropna=False).indices.values()
+    tables = [statistics.differences({row: estimates[row] for row in rows}, "row", test_sets) for rows in families]
+    pairs = pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
     first, second = (names.iloc[pairs[side].astype(int)].reset_index(drop=True) for side in ("row", "versus"))
-    return pd.concat([first, pairs.drop(columns="row").assign(versus=second.iloc[:, -1])], axis=1)
+    return pd.concat([first, pairs.drop(columns="row").assign(versus=second[factor], factor=factor)], axis=1)
 
 
 def select(table: pd.DataFrame, **levels: object) -> pd.DataFrame:

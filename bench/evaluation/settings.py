@@ -37,7 +37,7 @@ class BenchSettings(Settings):
     imbalance: Imbalance = Field(
         default="plain", description="plain, class-weights, balanced-sampling, focal-loss or logit-adjustment"
     )
-    nar: float = Field(default=0.01, gt=0, lt=1, description="the NAR that sets a threshold on validation data")
+    nar: float = Field(default=0.01, gt=0, lt=1, description="the NAR at which misses are compared")
     preprocess: PreprocessSettings = PreprocessSettings()
     features: FeatureSettings = FeatureSettings()
     alignment: AlignmentSettings = AlignmentSettings()

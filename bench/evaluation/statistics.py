@@ -8,7 +8,7 @@ differences are paired.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -279,19 +279,32 @@ def summarise(
     return pd.DataFrame(rows)
 
 
-def differences(estimates: Mapping[Any, Estimate], by: str = "route") -> pd.DataFrame:
-    """Each pair's difference (first minus `versus`) in each metric.
+def unpaired_gap(first: Estimate, second: Estimate, metric: str) -> Gap:
+    """First minus second, on different test sets: Newcombe's interval from the two scores' own."""
+    (one, one_low, one_high), (other, other_low, other_high) = (
+        (found.value(metric), *found.interval(metric)) for found in (first, second)
+    )
+    difference = one - other
+    down, up = np.hypot(one - one_low, other_high - other), np.hypot(one_high - one, other - other_low)
+    p_value = 2 * special.ndtr(-_Z * abs(difference) / max(down if difference > 0 else up, _TIE))
+    return Gap(difference, difference - down, difference + up, float(p_value))
+
+
+def differences(
+    estimates: Mapping[Any, Estimate], by: str = "route", test_sets: Mapping[Any, int] | None = None
+) -> pd.DataFrame:
+    """Each pair's difference (first minus `versus`) in each metric. Estimates of different `test_sets` are unpaired.
 
     `p_value` is Holm-adjusted over the metric's pairs.
     `real` says that it is below 0.05 and that the interval excludes zero.
     """
-    rows = [
-        (name, versus, metric, *found)
-        for metric in metrics.METRICS
-        for (name, first), (versus, second) in combinations(estimates.items(), 2)
-        if not np.isnan((found := gap(first, second, metric)).difference)
-    ]
-    table = pd.DataFrame(rows, columns=[by, "versus", "metric", "difference", "low", "high", "p_value"])
+    rows = []
+    for metric, (name, versus) in product(metrics.METRICS, combinations(estimates, 2)):
+        paired = test_sets is None or test_sets[name] == test_sets[versus]
+        found = (gap if paired else unpaired_gap)(estimates[name], estimates[versus], metric)
+        if not np.isnan(found.difference):
+            rows.append((name, versus, metric, *found, paired))
+    table = pd.DataFrame(rows, columns=[by, "versus", "metric", *Gap._fields, "paired"])
     table["p_value"] = table.groupby("metric")["p_value"].transform(_holm)
     return table.assign(real=(table["p_value"] < 1 - LEVEL) & (table["low"] * table["high"] > 0))
 

@@ -89,7 +89,9 @@ class Study(ABC):
     settings_model: ClassVar[type[StudySettings]] = StudySettings
     default_routes: ClassVar[tuple[str, ...]] = ("stft-svm", "fusion-psvm")
     factors: tuple[str, ...]
-    """The columns that name a row of `results.csv`. Rows are compared across the last."""
+    """The columns that name a row of `results.csv`. They include `route`."""
+    compared: tuple[str, ...] = ()
+    """The factors whose levels are compared; the last if empty."""
     scenario: Scenario | None = None
     """What its simulations vary; None if it has none."""
 
@@ -149,8 +151,7 @@ def study(
     planned, path = design(chosen, None if data is None else open_dataset(data), routes), output_path(output, "run")
     refuse_existing(path, overwrite)
     chosen = planned.settings.with_routes(() if routes is None else (route.name for route in planned.routes))
-    fields = {"factors": planned.factors, "text_columns": ["loop_case", "tested_on"]}
-    record = RunRecord.begin(design.kind, chosen, planned.recipe(), **fields)
+    record = RunRecord.begin(design.kind, chosen, planned.recipe(), factors=planned.factors, compared=planned.compared)
     return run_experiment(planned.plan, record, chosen, path, planned.report, overwrite)
 
 

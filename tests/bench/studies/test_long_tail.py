@@ -79,7 +79,11 @@ def test_no_false_alarm_in_a_small_test_set_does_not_prove_high_precision():
     weight = Tail("background", {"dig": 1}, 100).weights(labels)
     perfect = {"label": labels, "predicted": labels, "predicted_at_nar": labels, "group": labels.index}
     names = {"route": "a", "remedy": "plain", "seed": 0}
-    predictions = pd.DataFrame(perfect | names | {"weight": weight, "confidence": 1.0})
+    predictions = pd.DataFrame(
+        perfect
+        | names
+        | {"weight": weight, "confidence": 1.0, "dataset": "d", "recording": "", "segment": labels.index}
+    )
     factors, classes = ["route", "remedy"], ["background", "dig"]
     scores = score_predictions(predictions, classes, "background", factors)
     row = with_precision(scores, predictions, row_numbers(predictions, factors), classes, "background").iloc[0]
