@@ -7,7 +7,8 @@ import pytest
 import scipy.signal
 import xarray as xr
 
-from sagnac import from_arrays, plot, plotting
+from sagnac import from_arrays, plot
+from sagnac.bench.signals import portraits
 from sagnac.data import store
 from tests.data.files import snapshot
 from tests.synthetic import save, tones
@@ -24,27 +25,112 @@ def test_every_class_is_drawn_under_its_own_name_without_jax(tmp_path):
     assert all(f">{name}, segment" in drawn for name in names) and drawn.count(">Sagnac<") == 3
 
 
-def test_an_event_shows_at_its_time_and_channel_beside_a_noisier_channel():
-    samples = np.random.default_rng(0).standard_normal((1, 6, 4000)) + 1e6
-    samples[0, 1] = (samples[0, 1] - 1e6) * 100
-    samples[0, 4, 3000:3400] += 10 * np.sin(np.arange(400) / 3)
-    waterfall, trace = plot(from_arrays(samples, sample_rate_hz=1000)).axes[:2]
-    levels_db = waterfall.images[0].get_array()
-    assert {(row, column // 100) for row, column in np.argwhere(levels_db > 10)} == {(4, 3)}
-    assert trace.get_title("left").startswith("channel 4")
+def brightest(figure):
+    """The channel and the time of the waterfall's peak, and how far it lies over nearly all the rest, in dB."""
+    image = figure.axes[0].images[0]
+    levels_db, (start, end, *_) = image.get_array().filled(0), image.get_extent()
+    channel, column = np.unravel_index(levels_db.argmax(), levels_db.shape)
+    others = np.delete(levels_db, channel, axis=0)
+    return channel, start + (column + 0.5) * (end - start) / levels_db.shape[1], levels_db.max() - others.max()
 
 
-def test_a_spectrogram_read_in_blocks_equals_scipys(monkeypatch):
-    monkeypatch.setattr(plotting, "_BLOCK_VALUES", 777)
+def record(seconds=60, hz=40, at_s=40, amplitude=0.5):
+    """Six channels of noise at 1 kHz, with half a second of tone on channel 4."""
+    samples = 0.02 * np.random.default_rng(0).standard_normal((1, 6, 1000 * seconds))
+    burst = amplitude * np.hanning(500) * np.sin(2 * np.pi * hz * np.arange(500) / 1000)
+    samples[0, 4, 1000 * at_s - 250 : 1000 * at_s + 250] += burst
+    return samples
+
+
+def drifting(samples):
+    rng = np.random.default_rng(1)
+    walk = np.cumsum(0.01 * rng.standard_normal(samples.shape), axis=-1)
+    return samples + walk + 40 * rng.standard_normal((6, 1)) * np.sin(np.arange(samples.shape[-1]) / 20_000)
+
+
+def slipping(samples):
+    samples[0, 1] += 2 * np.pi * (np.arange(samples.shape[-1]) // 7777)
+    return samples
+
+
+@pytest.mark.parametrize(
+    ("samples", "quantity", "at_s"),
+    [
+        (1e6 + record(4, at_s=3) * np.array([1, 100, 1, 1, 1, 1])[:, None], "intensity", 3),
+        (np.diff(record(hz=8)), "strain_rate", 40),
+        (np.diff(record(2, hz=8, at_s=1)), "strain_rate", 1),
+        (drifting(record()), "phase", 40),
+        (drifting(record()), "strain", 40),
+        (slipping(record()), "phase", 40),
+    ],
+    ids=["a noisy channel", "strain rate", "short strain rate", "drifting phase", "drifting strain", "slips"],
+)
+def test_an_event_shows_at_its_time_and_channel_in_the_waterfall_and_the_trace(samples, quantity, at_s):
+    figure = plot(from_arrays(samples, sample_rate_hz=1000, quantity=quantity))
+    channel, time_s, lead_db = brightest(figure)
+    assert channel == 4 and abs(time_s - at_s) < 0.3 and lead_db > 6
+    assert figure.axes[1].get_title("left").startswith("channel 4")
+    times, values = figure.axes[1].lines[0].get_data()
+    near = np.abs(times - at_s) < 0.4
+    assert np.ptp(values[near]) > 3 * np.ptp(values[~near])
+
+
+def test_an_event_that_fills_a_segment_on_every_channel_shows_beside_the_background():
+    background, dig = (axes.images[0].get_array() for axes in plot(tones(("background", "dig"))).axes if axes.images)
+    assert dig.mean() > background.mean() + 6
+
+
+def test_a_band_a_channel_and_a_span_choose_what_is_drawn(tmp_path, cli):
+    samples = record() + record(hz=200, at_s=10, amplitude=5)
+    dataset = from_arrays(samples, sample_rate_hz=1000, output=tmp_path / "d.zarr")
+    assert brightest(plot(dataset))[1] == pytest.approx(10, abs=0.3)
+    low = plot(dataset, band=(20, 80))
+    assert brightest(low)[1] == pytest.approx(40, abs=0.3)
+    assert np.abs(low.axes[1].lines[0].get_ydata()).max() == pytest.approx(1, abs=0.6)
+    assert low.axes[2].get_ylim() == pytest.approx((20, 80), abs=2)
+    late = plot(dataset, span=(39, None), channel=2)
+    assert brightest(late)[1] == pytest.approx(40, abs=0.3) and late.axes[1].get_xlim() == (39, 60)
+    assert late.axes[1].lines[0].get_ydata().max() == samples[0, 2, 39_000:].max()
+    options = ["--band", "20,80", "--span", "30-50", "--channel", "2"]
+    assert cli("plot", tmp_path / "d.zarr", "-o", tmp_path / "f.svg", *options).code == 0
+    assert ">channel 2; 20 to 80 Hz<" in (tmp_path / "f.svg").read_text()
+
+
+def test_the_loudest_of_many_unlabelled_segments_is_drawn():
+    seconds = record()[0].reshape(6, 30, 2000).swapaxes(0, 1)
+    titles = [axes.get_title(loc="left") for axes in plot(from_arrays(seconds, sample_rate_hz=1000)).axes]
+    assert [title for title in titles if "segment" in title][-1] in ("unlabelled, segment 19", "unlabelled, segment 20")
+
+
+def test_a_trace_read_in_blocks_equals_scipys(monkeypatch):
+    monkeypatch.setattr(portraits, "_BLOCK_VALUES", 2000)
+    monkeypatch.setattr(portraits, "_SPECTROGRAM_ROWS", 2000)
     signal = np.random.default_rng(0).standard_normal(10_000)
-    trace = plotting._trace("", xr.Variable("time", signal))
-    power = scipy.signal.spectrogram(signal, window=np.hanning(258)[1:-1], noverlap=128, scaling="spectrum")[2]
-    np.testing.assert_allclose(10 ** (trace.power_db[1:-1] / 10), power[1:-1] / 2)
+    dataset = from_arrays(signal[None, None])
+    (trace,) = portraits.Viewer(dataset).portrait(0, "").traces
+    frames = {"window": np.hanning(258)[1:-1], "noverlap": 256 - 10_000 // 150, "detrend": "linear"}
+    power = scipy.signal.spectrogram(signal, scaling="spectrum", **frames)[2]
+    np.testing.assert_allclose(10 ** (trace.power_db[:-1] / 10), power[1:-1] / 2, rtol=1e-3)
     assert np.array_equal(trace.high, signal.reshape(1000, 10).max(axis=1))
+    (trace,) = portraits.Viewer(dataset, band=(0.02, None)).portrait(0, "").traces
+    frequencies = np.fft.rfftfreq(10_000)
+    gain = np.abs(scipy.signal.freqs_zpk(*scipy.signal.butter(8, 0.02, "high", True, "zpk"), frequencies)[1])
+    passed = np.fft.irfft(np.fft.rfft(signal) * gain).reshape(1000, 10)
+    np.testing.assert_allclose(trace.high[20:-20], passed.max(axis=1)[20:-20], atol=0.01)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 1, 2), (2, 300, 5), (2, 2, 40)])
+@pytest.mark.parametrize("fill", [None, 0, np.nan])
+def test_the_smallest_and_the_deadest_data_is_drawn(shape, fill):
+    samples = np.random.default_rng(0).standard_normal(shape) if fill is None else np.full(shape, float(fill))
+    dataset = xr.Dataset({"otdr": (("segment", "channel", "time"), samples, {"quantity": "phase"})})
+    levels_db = plot(dataset).axes[0].images[0].get_array()
+    assert levels_db.mask.all() == (fill is not None) or shape[-1] < 3
 
 
 def test_a_long_record_is_drawn_in_less_memory_than_it_holds(tmp_path, monkeypatch):
-    monkeypatch.setattr(plotting, "_BLOCK_VALUES", 1 << 18)
+    monkeypatch.setattr(portraits, "_BLOCK_VALUES", 1 << 18)
     monkeypatch.setattr(store, "CHUNK_BYTES", 1 << 20)
     samples = np.random.default_rng(0).random((1, 64, 200_000), np.float32)
     dataset = from_arrays(samples, output=tmp_path / "d.zarr")
@@ -57,7 +143,17 @@ def test_a_long_record_is_drawn_in_less_memory_than_it_holds(tmp_path, monkeypat
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [(["taken.png"], "--overwrite"), (["figure.doc"], ".png"), (["figure.png", "--segment", "12"], "between 0 and 11")],
+    [
+        (["taken.png"], "--overwrite"),
+        (["figure.doc"], ".png"),
+        (["figure.png", "--segment", "12"], "between 0 and 11"),
+        (["figure.png", "--channel", "4"], "between 0 and 3"),
+        (["figure.png", "--band", "600,700"], "between 0 and 500 Hz"),
+        (["figure.png", "--band", "50,5"], "must rise"),
+        (["figure.png", "--band", "0.1,1"], "too low"),
+        (["figure.png", "--band", "50"], "two numbers"),
+        (["figure.png", "--span", "1,2"], "between 0 and 0.256 s"),
+    ],
 )
 def test_a_mistake_gets_a_message_and_changes_nothing(tmp_path, cli, arguments, words):
     path = save(tones(recordings=1), tmp_path / "d.zarr")

@@ -1,6 +1,7 @@
 """The commands that make a dataset or look into one."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -86,13 +87,34 @@ def plot(
     segments: Annotated[
         list[int] | None, Option("--segment", metavar="N", help="Draw this segment, not one a class; repeatable.")
     ] = None,
+    band: Annotated[
+        str | None, Option(metavar="LOW,HIGH", help="Only these frequencies, in Hz; either may be left out.")
+    ] = None,
+    channel: Annotated[
+        int | None, Option(metavar="N", help="The channel of the trace and spectrogram, not the most active.")
+    ] = None,
+    span: Annotated[
+        str | None, Option(metavar="START,END", help="Only these seconds of each segment; either may be left out.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Draw a waterfall, a trace and a spectrogram of each class, as PNG, SVG or PDF."""
     import sagnac
 
-    sagnac.plot(dataset, output, segments=segments, overwrite=overwrite)
+    limits = {"band": _range("--band", band), "span": _range("--span", span)}
+    sagnac.plot(dataset, output, segments=segments, channel=channel, overwrite=overwrite, **limits)
     echo(output)
+
+
+def _range(option: str, text: str | None) -> tuple[float | None, float | None] | None:
+    """`5,50`, `5:50` or `5-50`."""
+    if text is None:
+        return None
+    try:
+        low, high = (float(end) if end.strip() else None for end in re.split(r"[,:]|(?<=[\d ])-", text))
+    except ValueError:
+        raise SagnacError(f"{option} is {text}; give two numbers with a comma between them, such as 5,50") from None
+    return low, high
 
 
 @app.command()

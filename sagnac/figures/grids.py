@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from sagnac.figures.panels import WIDTH_IN, shorten
-from sagnac.figures.style import new_figure
+from sagnac.figures.panels import WIDTH_IN
+from sagnac.figures.style import new_sheet, shorten
 
 Percentages = Float[np.ndarray, "row column"]
 
@@ -61,10 +61,7 @@ def grid_figure(
     top_in = _TITLE_IN + _LABEL_IN * (not layout.numbered)
     tall_in = top_in - _TITLE_IN + math.ceil(len(grids) / layout.across) * pitch_in[1] + _LABEL_IN * bool(column_label)
     size_in = (left_in + layout.across * pitch_in[0] + _GAP_IN, max(tall_in, _width_in([row_label], 9)))
-    figure, axes = new_figure(size_in=size_in)
-    figure.set_layout_engine(None)
-    axes.set_position((0, 0, 1, 1))
-    axes.set_axis_off()
+    figure, axes = new_sheet(size_in)
     for place, (title, values) in enumerate(grids.items()):
         down, along = divmod(place, layout.across)
         box = Rectangle((left_in + along * pitch_in[0], top_in + down * pitch_in[1]), width_in, height_in)

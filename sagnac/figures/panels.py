@@ -13,14 +13,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
-from sagnac.figures.style import PALETTE, colour, new_figure
+from sagnac.figures.style import PALETTE, colour, new_figure, shorten
 
 WIDTH_IN = 10.0
 _MARKERS = "osD^vPX<>*h"
 _DASHES = ("-", "--", "-.", ":")
 _MOST_MARKED_POINTS = 15
 _LETTERS_AN_INCH = 13
-_MOST_LETTERS = 40
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,8 @@ class Panel:
     """A grey line on which y equals x."""
     steps: bool = False
     """Each y holds until the next x."""
+    mark: float | None = None
+    """The place of an upright grey line, such as a target."""
 
 
 def panel_figure(
@@ -80,12 +81,6 @@ def look(index: int) -> dict[str, Any]:
     return {"color": colour(index), "marker": _MARKERS[index % len(_MARKERS)], "linestyle": dashes, "markersize": 4.5}
 
 
-def shorten(name: str) -> str:
-    """A name on one line, with its middle cut out if it would crowd out the figure."""
-    name = " ".join(name.split())
-    return name if len(name) <= _MOST_LETTERS else f"{name[: _MOST_LETTERS // 2]}…{name[1 - _MOST_LETTERS // 2 :]}"
-
-
 def add_legend(figure: Figure, looks: Mapping[str, Mapping[str, Any]], lines: bool = True) -> None:
     if labels := [label for label in looks if label]:
         handles = [Line2D([], [], **looks[label], linewidth=1.4 * lines) for label in labels]
@@ -113,6 +108,8 @@ def _draw(axes: Axes, panel: Panel, looks: Mapping[str, dict[str, Any]], lines: 
         axes.axline((0, 0), slope=1, color="0.5", linewidth=0.8, zorder=0)
     if panel.level is not None:
         axes.axhline(panel.level, color="0.5", linewidth=0.8, zorder=0)
+    if panel.mark is not None:
+        axes.axvline(panel.mark, color="0.5", linewidth=0.8, zorder=0)
     # Even a limit of None would freeze the axis, and cut off later panels that share it.
     limits = {key: given for key, given in (("xlim", panel.x_limits), ("ylim", panel.y_limits)) if given}
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label, **limits)

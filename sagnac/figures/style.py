@@ -2,6 +2,7 @@
 
 import io
 import logging
+import textwrap
 import warnings
 from collections.abc import Iterable
 from functools import cache
@@ -9,10 +10,11 @@ from pathlib import Path
 from typing import IO, Any
 
 import matplotlib
-from matplotlib.axis import Axis
+from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 from matplotlib.ticker import LogFormatterMathtext
@@ -20,6 +22,7 @@ from matplotlib.ticker import LogFormatterMathtext
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 SEQUENTIAL_COLOURS = "viridis"
+FORMATS = ("png", "svg", "pdf")
 
 _CJK_FONTS = (
     "Noto Sans CJK SC",
@@ -35,25 +38,16 @@ _CJK_FONTS = (
     "Arial Unicode MS",
 )
 _MISSING_GLYPH = r"Glyph \d+ .*missing from font"
+# SVG keeps text as text, so that the viewer's fonts supply the letters that ours lack. Many journals refuse a PDF with
+# Matplotlib's usual Type 3 fonts.
+_SAVING: dict[Any, Any] = {"svg.fonttype": "none", "pdf.fonttype": 42, "image.composite_image": False}
 
 
 class PlainTextFigure(Figure):
     """A figure that never reads its text as maths, wherever and whenever it is drawn."""
 
     def draw(self, renderer: RendererBase) -> None:
-        """Draw with every label as plain text, but for the powers of ten on log axes."""
-        powers = {
-            tick.label1
-            for axis in self.findobj(Axis)
-            if isinstance(axis.get_major_formatter(), LogFormatterMathtext)
-            for tick in (*axis.get_major_ticks(), *axis.get_minor_ticks())
-        }
-        for text in self.findobj(Text):
-            if text not in powers and r"\mathdefault" not in text.get_text():
-                text.set_parse_math(False)
-                text.set_usetex(False)
-                if text.get_fontfamily() == ["sans-serif"]:
-                    text.set_fontfamily(_font_families())
+        _make_plain(self)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", _MISSING_GLYPH)
             super().draw(renderer)
@@ -63,6 +57,23 @@ class PlainTextFigure(Figure):
         image = io.BytesIO()
         save_figure(self, image, format="png")
         return image.getvalue()
+
+
+def _make_plain(figure: Figure) -> None:
+    """Make every label plain text, but for the powers of ten on log axes."""
+    powers = {
+        tick.label1
+        for axes in figure.axes
+        for axis in (axes.xaxis, axes.yaxis)
+        if isinstance(axis.get_major_formatter(), LogFormatterMathtext)
+        for tick in (*axis.get_major_ticks(), *axis.get_minor_ticks())
+    }
+    for text in figure.findobj(Text):
+        if text not in powers and r"\mathdefault" not in text.get_text():
+            text.set_parse_math(False)
+            text.set_usetex(False)
+            if text.get_fontfamily() == ["sans-serif"]:
+                text.set_fontfamily(_font_families())
 
 
 def new_figure(
@@ -81,14 +92,47 @@ def new_figure(
         return figure, figure.subplots(rows, columns, **grid)
 
 
+def new_sheet(size_in: tuple[float, float]) -> tuple[Figure, Axes]:
+    """A figure filled by one pair of unseen axes, on which to place things by hand."""
+    figure = PlainTextFigure(figsize=size_in)
+    figure.set_layout_engine(None)
+    axes = figure.add_axes((0, 0, 1, 1), xticks=[], yticks=[])
+    axes.set_axis_off()
+    return figure, axes
+
+
+def add_footnote(figure: Figure, text: str) -> None:
+    """Lay the figure out for good, so that each format need only draw it, and add a strip at its foot for `text`."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", _MISSING_GLYPH)
+        _make_plain(figure)
+        width_in, height_in = figure.get_size_inches()
+        lines = textwrap.wrap(text, int(14 * width_in))
+        strip_in = 0.15 * len(lines) + 0.06 * bool(lines)
+        figure.set_size_inches(width_in, height_in + strip_in)
+        share = strip_in / (height_in + strip_in)
+        if isinstance(engine := figure.get_layout_engine(), ConstrainedLayoutEngine):
+            engine.set(rect=(0, share, 1, 1 - share))
+            engine.execute(figure)
+        else:
+            figure.axes[0].set_position((0, share, 1, 1 - share))
+    figure.set_layout_engine(None)
+    figure.text(0.05 / width_in, 0.04 / (height_in + strip_in), "\n".join(lines), fontsize=8.5, va="bottom")
+
+
 def save_figure(figure: Figure, path: str | Path | IO[bytes], *, format: str | None = None, dpi: int = 130) -> None:
     """Write `figure` to a file or a buffer, in `format` or else the one its extension names."""
-    # SVG keeps text as text, so that the viewer's fonts supply the letters that ours lack.
-    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+    with matplotlib.rc_context(_SAVING), warnings.catch_warnings():
         warnings.filterwarnings("ignore", _MISSING_GLYPH)
         figure.savefig(path, format=format, dpi=dpi)
     if not can_draw(text.get_text() for text in figure.findobj(Text)):
         _warn_of_missing_font()
+
+
+def shorten(name: str, letters: int = 40) -> str:
+    """A name on one line, with its middle cut out if it would crowd out the figure."""
+    name = " ".join(name.split())
+    return name if len(name) <= letters else f"{name[: letters // 2]}…{name[1 - letters // 2 :]}"
 
 
 def colour(index: int) -> str:
@@ -117,6 +161,6 @@ def _letters_in_fonts() -> set[int]:
 @cache
 def _warn_of_missing_font() -> None:
     logging.getLogger("sagnac").warning(
-        "No installed font has every letter of the labels, so PNG figures show boxes for some. "
+        "No installed font has every letter of the labels, so PNG and PDF figures show boxes for some. "
         "Install one that does (Noto Sans CJK for Chinese), or save as SVG."
     )
