@@ -76,7 +76,9 @@ def test_an_event_shows_at_its_time_and_channel_in_the_waterfall_and_the_trace(s
 
 
 def test_an_event_that_fills_a_segment_on_every_channel_shows_beside_the_background():
-    background, dig = (axes.images[0].get_array() for axes in plot(tones(("background", "dig"))).axes if axes.images)
+    background, dig = (
+        axes.images[0].get_array() for axes in plot(tones(("background", "dig"), strength=10)).axes if axes.images
+    )
     assert dig.mean() > background.mean() + 6
 
 
