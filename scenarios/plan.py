@@ -1,10 +1,8 @@
 """A scenario made ready to run, in a form that workers can receive and caches can key on."""
 
 import inspect
-import runpy
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from importlib import import_module
 from pathlib import Path
 from uuid import UUID, uuid4
 
@@ -15,6 +13,7 @@ from sagnac.scenarios.geometry import Geometry, geometry_of
 from sagnac.scenarios.seeds import digest
 from sagnac.scenarios.settings import GivenFunction, Scenario, Source
 from sagnac.scenarios.sources import BUILT_IN, quiet
+from sagnac.user_code import Reference
 
 SourceFunction = Callable[..., np.ndarray]
 
@@ -71,11 +70,7 @@ def _load_function(address: str, start: str) -> SourceFunction:
     home, _, attribute = address.rpartition(":")
     if not home and attribute not in BUILT_IN:
         raise SagnacError(f"{start}; write file.py:name or module:name for your own, or {suggest(attribute, BUILT_IN)}")
-    try:
-        names = BUILT_IN if not home else runpy.run_path(home) if home.endswith(".py") else vars(import_module(home))
-    except Exception as error:
-        raise SagnacError(f"{start}, which cannot be loaded ({type(error).__name__}: {error}); correct it") from error
-    function = names.get(attribute)
+    function = Reference(address).load(start) if home else BUILT_IN[attribute]
     if not callable(function):
         raise SagnacError(f"{start}, but {home} has no such function at its top level; define it there")
     return function
