@@ -2,23 +2,30 @@
 
 import json
 import logging
+import re
+import shlex
 import zipfile
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import xxhash
 from pydantic import ValidationError
 
 from sagnac.bench.detector.compatibility import Acquisition
-from sagnac.bench.routes.interface import Route, Storable, Task
-from sagnac.bench.routes.registry import BUILT_IN
+from sagnac.bench.routes.interface import Builder, MisfitError, Route, Storable, Task
+from sagnac.bench.routes.plugins import BuilderCard
+from sagnac.bench.routes.registry import BUILT_IN, choose_routes
 from sagnac.bench.signals.frontend import FrontEnd
 from sagnac.errors import SagnacError
 from sagnac.settings import Settings
 
 log = logging.getLogger("sagnac")
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BATCH = 256
 _SCORES = "validation_background_scores"
 
@@ -47,11 +54,21 @@ class ModelCard(Settings):
 
     format_version: int = FORMAT_VERSION
     route: str
+    built_in: str | None = None
+    """The built-in route that it is, where `route` is another name."""
+    builder: BuilderCard | None = None
+    """Of a user's own route, whose code the model does not hold."""
+    takes: tuple[str, ...] = ()
+    """Not stated before version 3."""
     acquisition: Acquisition
     front_end: FrontEnd
     task: Task
     dead_channels: tuple[int, ...] = ()
     """Channels that were often dead in training, so that the route has learnt to do without them."""
+
+    @property
+    def any_channels(self) -> bool:
+        return self.builder is None and BUILT_IN[self.built_in or self.route].any_channels
 
 
 @dataclass
@@ -60,6 +77,14 @@ class Model:
     route: Route
     background_scores: np.ndarray
     """Alarm scores of the background segments in the validation data."""
+    build: Builder | None = None
+    """The user's builder, if it was opened with one."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker builds a user's network again, since only the builder knows where its classes are found."""
+        if self.build is None or not isinstance(self.route, Storable):
+            return Model, (self.card, self.route, self.background_scores)
+        return _restore, (self.card, self.build, self.route.state() | {_SCORES: self.background_scores})
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -82,7 +107,7 @@ class Model:
 
     def can_judge(self, dead: np.ndarray) -> np.ndarray:
         """Which segments to trust, given their dead channels: a route that never met one may say anything."""
-        if BUILT_IN[self.card.route].any_channels:
+        if self.card.any_channels:
             return dead.mean(1) <= 0.5
         return (np.delete(dead, list(self.card.dead_channels), axis=1).sum(1) == 0) & (dead.mean(1) < 1)
 
@@ -117,22 +142,33 @@ class Model:
         assert isinstance(self.route, Storable)
         folder.mkdir(parents=True, exist_ok=True)
         np.savez(folder / "arrays.npz", allow_pickle=False, **self.route.state(), **{_SCORES: self.background_scores})
-        (folder / "model.json").write_text(self.card.model_dump_json(indent=1), encoding="utf-8")
+        card = self.card.model_copy(update={"takes": self.route.takes})
+        (folder / "model.json").write_text(card.model_dump_json(indent=1), encoding="utf-8")
 
 
-def open_model(source: Model | str | Path) -> Model:
-    """Open a folder `RUN/models/ROUTE`. Nothing in it is executed."""
+def folder_name(route: str) -> str:
+    """The route's name or, where some file system would refuse it or take it for another, one made from it."""
+    if route in BUILT_IN or (re.fullmatch(r"\w[\w-]{0,59}", route) and route.lower() not in BUILT_IN):
+        return route
+    return "-".join([*re.findall(r"\w+", route[-50:]), xxhash.xxh32_hexdigest(route.encode())])
+
+
+def saved_models(folder: Path) -> dict[str, Path]:
+    """The models in a folder, by the names of their routes."""
+    return {json.loads(card.read_bytes())["route"]: card.parent for card in sorted(folder.glob("*/model.json"))}
+
+
+def open_model(source: Model | str | Path, route: Any = None) -> Model:
+    """Open a folder `RUN/models/ROUTE`. Nothing that it holds or names is executed.
+
+    A network of your own needs its builder as `route`: `module:name`, `file.py:name`, or the class or function.
+    """
     if isinstance(source, Model):
+        if route is not None:
+            raise SagnacError("route= is for a model's folder, and this model is open already; leave it out")
         return source
-    folder = Path(source).expanduser()
-    if not (folder / "model.json").is_file():
-        saved = sorted(
-            str(card.parent) for pattern in ("*", "models/*") for card in folder.glob(f"{pattern}/model.json")
-        )
-        raise SagnacError(
-            f"{folder}: not a saved model; give {' or '.join(saved) or 'RUN/models/ROUTE from `sagnac bench`'}"
-        )
-    try:
+    folder = _find(Path(source).expanduser())
+    with _reading(folder):
         fields = json.loads((folder / "model.json").read_bytes())
         if (version := fields["format_version"]) not in range(1, FORMAT_VERSION + 1):
             raise SagnacError(
@@ -142,13 +178,73 @@ def open_model(source: Model | str | Path) -> Model:
         card = ModelCard.model_validate(fields | {"format_version": FORMAT_VERSION})
         with np.load(folder / "arrays.npz", allow_pickle=False) as stored:
             arrays = dict(stored) | (_unstated_in_version_1(card) if version == 1 else {})
-        route, scores = BUILT_IN[card.route].build(card.task), arrays.pop(_SCORES)
-        assert isinstance(route, Storable)
-        route.load_state(arrays)
+        if card.builder is None:
+            name = card.built_in or card.route
+            if route not in (None, name):
+                raise SagnacError(
+                    f"{folder}: it is the built-in route {name}, which needs no builder; leave out --route"
+                )
+            return _restore(card, BUILT_IN[name].build, arrays)
+    return _with_builder(folder, card, card.builder, route, arrays)
+
+
+def _find(folder: Path) -> Path:
+    """`RUN/models/ROUTE` also serves where the route's name could not be its folder's."""
+    runs_models = [parent for parent in folder.parents if parent.name == "models"]
+    for found in (folder, *(models / folder_name(folder.relative_to(models).as_posix()) for models in runs_models)):
+        if (found / "model.json").is_file():
+            return found
+    saved = sorted(str(card.parent) for pattern in ("*", "models/*") for card in folder.glob(f"{pattern}/model.json"))
+    raise SagnacError(
+        f"{folder}: not a saved model; give {' or '.join(saved) or 'RUN/models/ROUTE from `sagnac bench`'}"
+    )
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, EOFError, KeyError, ValueError, ValidationError, zipfile.BadZipFile) as error:
         cause = str(error).splitlines()[0]
         raise SagnacError(f"{folder}: the model is damaged ({cause}); copy it again, or train it again") from None
-    return Model(card, route, scores)
+
+
+def _with_builder(
+    folder: Path, card: ModelCard, trained: BuilderCard, route: Any, arrays: Mapping[str, np.ndarray]
+) -> Model:
+    if route is None:
+        command = shlex.join(
+            ["sagnac", "predict", str(folder), "D.zarr", "-o", "predictions.csv", "--route", trained.name]
+        )
+        raise SagnacError(
+            f"{folder}: it holds a network's arrays but not its code, and was trained with {trained.name}; if you "
+            f"trust that code, name it: `{command}`, the same --route for `scan`, or route= in Python"
+        )
+    (spec,) = choose_routes([route])
+    built, remedy = spec.build(card.task), f"give the builder as it was in training, {trained.name}"
+    with _reading(folder):
+        try:
+            model = _restore(card, lambda task: built, arrays)
+        except MisfitError as error:
+            raise SagnacError(f"{folder}: {spec.name} does not fit it ({error}); {remedy}") from None
+    if spec.builder is None or spec.builder.differs_from(trained):
+        log.warning(
+            "%s or its file differs from the builder that this model was trained with, %s. The arrays fit, but if "
+            "the network now computes anything else, its predictions are wrong.",
+            spec.name,
+            trained.name,
+        )
+    return replace(model, build=spec.build)
+
+
+def _restore(card: ModelCard, build: Builder, arrays: Mapping[str, np.ndarray]) -> Model:
+    route = build(card.task)
+    if not isinstance(route, Storable):
+        raise MisfitError("it makes no network")
+    if card.takes and route.takes != card.takes:
+        raise MisfitError(f"it takes {', '.join(route.takes)}, and the model {', '.join(card.takes)}")
+    route.load_state({name: array for name, array in arrays.items() if name != _SCORES})
+    return Model(card, route, arrays[_SCORES])
 
 
 def _unstated_in_version_1(card: ModelCard) -> dict[str, np.ndarray]:

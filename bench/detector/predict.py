@@ -3,6 +3,7 @@
 import logging
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,6 @@ import xarray as xr
 
 from sagnac.bench.detector.compatibility import check_shape, check_signals
 from sagnac.bench.detector.model import Model, decide, open_model
-from sagnac.bench.routes.registry import BUILT_IN
 from sagnac.bench.signals.sensors import find_faults
 from sagnac.data.batches import batch_slices, read_batch
 from sagnac.data.schema import DatasetLike, describe, name_of, open_dataset
@@ -27,6 +27,7 @@ def predict(
     data: DatasetLike,
     output: str | Path | None = None,
     *,
+    route: Any = None,
     nar: float | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
@@ -34,11 +35,12 @@ def predict(
 
     With `nar`, a threat is named only above the alarm threshold that gave that rate on validation data.
     A segment that the model cannot judge gets no class and a confidence of 0, and `problem` says why.
+    A network of your own needs its builder as `route`: see `open_model`.
     """
-    trained, dataset = open_model(model), open_dataset(data)
+    trained, dataset = open_model(model, route), open_dataset(data)
     card, header = trained.card, describe(dataset)
     check_signals(card.acquisition, card.task.inputs, header, name_of(dataset), "the model")
-    any_channels = BUILT_IN[card.route].any_channels or not card.task.inputs.has_otdr
+    any_channels = card.any_channels or not card.task.inputs.has_otdr
     check_shape(card.acquisition, header, name_of(dataset), "the model", any_channels)
     threshold = trained.threshold(nar)
     with building_file(output_path(output, "predictions.csv"), overwrite, "predict", inputs=[model, dataset]) as draft:

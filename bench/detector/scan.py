@@ -93,6 +93,7 @@ def scan(
     record: DatasetLike,
     output: str | Path | None = None,
     *,
+    route: Any = None,
     nar: float | None = None,
     min_excess_db: float = 6.0,
     overwrite: bool = False,
@@ -103,8 +104,9 @@ def scan(
     `record` is a dataset or what `import_data` reads with `import_options`. A waterfall goes beside `output`.
     The model judges the windows in which a channel stands `min_excess_db` over its usual spectrum; 0 takes all.
     With `nar`, a window is a hit only above the alarm threshold that gave that rate on validation data.
+    A network of your own needs its builder as `route`: see `open_model`.
     """
-    trained, path = open_model(model), output_path(output, "events.csv")
+    trained, path = open_model(model, route), output_path(output, "events.csv")
     threshold = trained.threshold(nar)
     if not 0 <= min_excess_db <= 200:
         raise SagnacError(f"--min-excess-db is {min_excess_db:g}; it must be between 0 and 200")

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from sagnac.bench.detector.model import alarm_threshold, decide
+from sagnac.bench.detector.model import alarm_threshold, decide, folder_name
 from sagnac.bench.evaluation.audit import audit_split
 from sagnac.bench.evaluation.corpus import Corpus, open_corpus
 from sagnac.bench.evaluation.run import DatasetRecord, RouteRecord, Run, RunRecord, open_run, written_files
@@ -102,7 +102,7 @@ class Experiment:
                 except UnsuitableError as reason:
                     self.record.skipped[route.name] = str(reason)
                     break
-                row, saved = repr((route.name, tests[0].levels)), save and seed == 0 and route.storable
+                row, saved = repr((route.name, tests[0].levels)), save and seed == 0
                 timed = row not in self._timed
                 self._timed.add(row)
                 self._plan(Trial(route, task, corpus, fold.train, fold.validation, tuple(tests), seed, timed, saved))
@@ -128,7 +128,7 @@ class Experiment:
             self.record.routes[trial.route.name] = RouteRecord.of(trial.route)
             self.record.fingerprints |= trial.corpus.fingerprints
             if trial.seed == 0 and (model := model_folder(trial, self.trials_folder)).exists():
-                shutil.copytree(model, self.folder / "models" / trial.route.name, dirs_exist_ok=True)
+                shutil.copytree(model, self.folder / "models" / folder_name(trial.route.name), dirs_exist_ok=True)
 
     def append(self, tables: Mapping[str, pd.DataFrame]) -> None:
         """Add rows to the tables of these names."""

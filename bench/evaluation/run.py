@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
+from sagnac.bench.detector.model import saved_models
 from sagnac.bench.evaluation.audit import Audit
 from sagnac.bench.evaluation.corpus import Corpus
 from sagnac.bench.evaluation.settings import BenchSettings
@@ -166,7 +167,7 @@ class Run:
     @property
     def models(self) -> dict[str, Path]:
         """Folders for `predict` and `scan`, by route."""
-        return {card.parent.name: card.parent for card in sorted(self.path.glob("models/*/model.json"))}
+        return saved_models(self.path / "models")
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"

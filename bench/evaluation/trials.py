@@ -14,7 +14,7 @@ import xxhash
 from sagnac.bench.detector.model import BATCH, Model, ModelCard, alarm_scores
 from sagnac.bench.evaluation import groups, metrics
 from sagnac.bench.evaluation.corpus import Corpus
-from sagnac.bench.routes.interface import Examples, Fit, Route, Task
+from sagnac.bench.routes.interface import Examples, Fit, Route, Storable, Task
 from sagnac.bench.routes.registry import RouteSpec
 from sagnac.data.batches import read_batch
 from sagnac.errors import SagnacError
@@ -135,13 +135,15 @@ def run_trial(trial: Trial, model_path: Path) -> dict[str, Any]:
     dead = tuple(np.flatnonzero(corpus.dead[trial.train].mean(0) >= OFTEN_DEAD).tolist())
     card = ModelCard(
         route=trial.route.name,
+        built_in=trial.route.built_in,
+        builder=trial.route.builder,
         acquisition=corpus.acquisition,
         front_end=corpus.front_end,
         task=task,
         dead_channels=dead,
     )
     model = Model(card, route, quiet)
-    if trial.saved:
+    if trial.saved and isinstance(route, Storable):
         model.save(model_path)
     return {
         "tests": [_predict(route, task, test.corpus, test.rows) for test in trial.tests],

@@ -64,6 +64,10 @@ class UnsuitableError(SagnacError):
     """Raised while building a route that cannot take the task. The message says why."""
 
 
+class MisfitError(ValueError):
+    """Raised while loading arrays that are not those of the route. The message names one."""
+
+
 class Task(Settings):
     """All that a route may know before it sees training data. It is saved with the model and rebuilds it."""
 
@@ -75,6 +79,7 @@ class Task(Settings):
     n_samples: int
     """Length of a conditioned segment."""
     n_raw_samples: int
+    """Length of a raw one."""
     sample_rate_hz: float | None = None
     """Rate of the conditioned signals."""
     quantity: str = "unknown"
@@ -123,7 +128,7 @@ class Route(Protocol):
 
     @property
     def takes(self) -> tuple[str, ...]:
-        """The views it takes, joined on the last axis: ("signals",), or families of features."""
+        """The views it takes, joined on the last axis: ("signals",), ("raw",), or families of features."""
 
     def fit(self, train: Examples, validation: Examples) -> Fit | None: ...
 

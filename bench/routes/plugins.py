@@ -6,11 +6,9 @@ import io
 import pickle
 import sys
 import uuid
-from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from pathlib import Path
-from types import MappingProxyType, ModuleType
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -22,71 +20,52 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
-from sagnac.bench.routes.interface import Builder, Examples, Route, Task, UnsuitableError
+from sagnac.bench.routes.interface import Examples, Route, Task, UnsuitableError
 from sagnac.bench.routes.svm import Scaling, balanced_sample
 from sagnac.bench.signals.features import FAMILIES
 from sagnac.errors import SagnacError
-
-
-@dataclass(frozen=True)
-class Reference:
-    """`module:name`, with the folder it was given in, so that a worker finds it too."""
-
-    text: str
-    folder: Path
-
-    @classmethod
-    def to(cls, text: str) -> "Reference":
-        reference = cls(text, Path.cwd())
-        reference.load()
-        return reference
-
-    def module(self) -> ModuleType:
-        name = self.text.rpartition(":")[0]
-        file = self.folder / name
-        folder, name = (file.parent, file.stem) if file.suffix == ".py" else (self.folder, name)
-        if str(folder) not in sys.path:
-            sys.path.append(str(folder))
-        module = import_module(name)
-        if file.suffix == ".py" and not file.samefile(getattr(module, "__file__", None) or folder):
-            raise ImportError(f"another module is called {name} too, so the file needs another name")
-        return module
-
-    def load(self) -> Any:
-        try:
-            return getattr(self.module(), self.text.rpartition(":")[2])
-        except Exception as error:
-            raise SagnacError(
-                f"{self.text}: {type(error).__name__}: {error}; give a module here or installed, and a name in it"
-            ) from error
-
-    def build(self, task: Task) -> Route:
-        return build(self.load(), task)
+from sagnac.settings import Settings
+from sagnac.user_code import Reference
 
 
 def build(given: Any, task: Task) -> Route:
     """A route from a model, or from a class or function that makes one, from the task if it has a parameter."""
+    given = _loaded(given)
     model = _make(given, task)
-    if _comes_from(model, "flax", "torch"):
+    is_network = _comes_from(model, "flax", "torch")
+    kinds = ("signals", "raw") if is_network else ("features", "signals", "raw")
+    takes: Any = getattr(model, "takes", getattr(given, "takes", getattr(_maker(given), "takes", kinds[0])))
+    if is_network and takes in [(kind,) for kind in kinds]:
+        (takes,) = takes
+    if takes not in kinds and (is_network or not isinstance(takes, tuple)):
+        raise SagnacError(f"{type(model).__name__}.takes is {takes!r}; it must be {' or '.join(map(repr, kinds))}")
+    if is_network:
         from sagnac.bench.routes.networks import adapters
 
         adapt = adapters.flax_route if _comes_from(model, "flax") else adapters.torch_route
-        return adapt(partial(_make, given), task)
+        return adapt(partial(_make, given), task, takes)
     if not hasattr(model, "fit") or not (hasattr(model, "predict_proba") or hasattr(model, "predict")):
         raise SagnacError(
             f"{given!r} is not a route; give an object with fit and predict_proba, a Flax or PyTorch module, "
             "or a function that makes one"
         )
-    takes = getattr(model, "takes", getattr(given, "takes", "features"))
     if isinstance(takes, tuple):
         if task.imbalance not in ("plain", *getattr(model, "remedies", ())):
             raise UnsuitableError(
                 f"it runs its own training, and its attribute `remedies` does not list imbalance={task.imbalance}"
             )
         return model
-    if takes not in ("features", "signals"):
-        raise SagnacError(f"{type(model).__name__}.takes is {takes!r}; it must be 'features' or 'signals'")
     return EstimatorRoute(model, takes, task)
+
+
+def _loaded(given: Any) -> Any:
+    return given.load() if isinstance(given, Reference) else given
+
+
+def _maker(given: Any) -> Any:
+    """The function or class behind `given`."""
+    given = given.func if isinstance(given, partial) else given
+    return given if inspect.isclass(given) or inspect.isroutine(given) else type(given)
 
 
 def _make(given: Any, task: Task) -> Any:
@@ -106,10 +85,10 @@ def _comes_from(model: Any, *packages: str) -> bool:
 
 
 class EstimatorRoute:
-    """Anything with `fit(X, y)`. X is (segment, feature) or (segment, channel, time), scaled on training data."""
+    """Anything with `fit(X, y)`. X is (segment, feature) or (segment, channel, time), and scaled unless raw."""
 
     def __init__(self, estimator: Any, takes: str, task: Task) -> None:
-        self.takes = ("signals",) if takes == "signals" else FAMILIES
+        self.takes = FAMILIES if takes == "features" else (takes,)
         self.estimator, self.n_classes, self.remedy = estimator, task.n_classes, task.imbalance
         _check_remedy(estimator, task)
         if isinstance(estimator, BaseEstimator):
@@ -122,6 +101,8 @@ class EstimatorRoute:
         x = train.x[:]
         if self.takes == FAMILIES:
             self._scale: Any = Scaling.fit(x)
+        elif self.takes == ("raw",):
+            self._scale = np.asarray
         else:
             level = np.median([segment.std(-1, dtype=np.float64) for segment in x], axis=0)
             self._scale = partial(
@@ -180,7 +161,33 @@ def _weight_keyword(estimator: Any) -> str | None:
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
 
 
-def revision(build: Builder) -> str:
+class BuilderCard(Settings):
+    """What a saved model says of the user's builder. It is shown and compared, never loaded."""
+
+    name: str
+    """As `--route` would give it."""
+    revision: str
+    """Of the function or class itself, however it was named."""
+    file_revision: str | None
+    """Of its file, if it can be imported from one."""
+
+    @classmethod
+    def of(cls, given: Any) -> "BuilderCard":
+        maker = _maker(loaded := _loaded(given))
+        module = sys.modules.get(maker.__module__)
+        importable = maker.__module__ != "__main__" and getattr(module, maker.__name__, None) is loaded
+        home, file = maker.__module__ if importable else "FILE.py", Path(getattr(module, "__file__", None) or "")
+        return cls(
+            name=given.text if isinstance(given, Reference) else f"{home}:{maker.__name__}",
+            revision=revision(loaded),
+            file_revision=revision(file.read_bytes()) if importable and file.is_file() else None,
+        )
+
+    def differs_from(self, other: "BuilderCard") -> bool:
+        return self.revision != other.revision or len({self.file_revision, other.file_revision} - {None}) > 1
+
+
+def revision(build: Any) -> str:
     """Changes with a route's parameters and its own functions or, for `module:name`, with the module's file.
 
     Code that these call is not seen. What cannot be read gets a new revision each time.
@@ -200,12 +207,13 @@ class _Reader(pickle.Pickler):
 
     def persistent_id(self, obj: Any) -> Any:
         if isinstance(obj, Reference):
-            return obj.text, Path(inspect.getfile(obj.module())).read_bytes()
+            return obj.text, Path(str(obj.module().__file__)).read_bytes()
         if inspect.isclass(obj):
             members = (getattr(member, "__func__", member) for member in vars(obj).values())
-            return obj.__module__, obj.__qualname__, [member for member in members if inspect.isfunction(member)]
+            return obj.__qualname__, [member for member in members if inspect.isfunction(member)]
         if inspect.isfunction(obj):
-            return obj.__code__, obj.__defaults__, obj.__kwdefaults__
+            wrapped = getattr(obj, "__wrapped__", None)  # Linen wraps every method
+            return obj.__code__, obj.__defaults__, obj.__kwdefaults__, wrapped
         if inspect.iscode(obj):
             return obj.co_code, obj.co_consts, obj.co_names
         if isinstance(obj, MappingProxyType):

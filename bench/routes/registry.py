@@ -4,13 +4,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from sagnac.bench.routes import plugins
-from sagnac.bench.routes.interface import Builder, Route, Task
+from sagnac.bench.routes.interface import Builder, Route, Storable, Task
 from sagnac.bench.routes.svm import SvmRoute
 from sagnac.bench.signals.features import FAMILIES
 from sagnac.errors import SagnacError, suggest
+from sagnac.user_code import Reference
 
 SHALLOW, PROBABILISTIC, SINGLE, FUSION = (
     "shallow single-route",
@@ -38,6 +40,10 @@ class RouteSpec:
     """False if every seed gives the same model, so that one fit serves them all."""
     any_channels: bool = False
     revision: str | None = None
+    built_in: str | None = None
+    """The built-in route that it is, where it has another name."""
+    builder: plugins.BuilderCard | None = None
+    """Of a user's own."""
     _views: dict[str, tuple[str, ...]] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -45,9 +51,9 @@ class RouteSpec:
         """A route whose trials are all done, so that its code need not be at hand."""
         return BUILT_IN.get(name) or cls(name, _Absent)
 
-    @property
-    def storable(self) -> bool:
-        return self.origin != "user"
+    def storable(self, task: Task) -> bool:
+        """Whether its model can be saved. A user's function shows what it makes only when it has a task."""
+        return isinstance(self.build(task), Storable)
 
     def views(self, task: Task) -> tuple[str, ...]:
         """What it takes. Raises `UnsuitableError` if it cannot take the task."""
@@ -132,8 +138,11 @@ def _name(route: Any) -> str:
 def _spec(name: str, route: Any) -> RouteSpec:
     if isinstance(route, str) and route in BUILT_IN:
         spec = BUILT_IN[route]
-        return spec if name == route else replace(spec, name=name, origin="user", revision=plugins.revision(spec.build))
+        if name == route:
+            return spec
+        return replace(spec, name=name, origin="user", revision=plugins.revision(spec.build), built_in=route)
     if isinstance(route, str) and ":" not in route:
         raise SagnacError(f"{route} is not a route; {suggest(route, BUILT_IN)}, or give your own as module:name")
-    build = plugins.Reference.to(route).build if isinstance(route, str) else partial(plugins.build, route)
-    return RouteSpec(name, build, revision=plugins.revision(build))
+    given = Reference(route, Path.cwd()) if isinstance(route, str) else route
+    build, builder = partial(plugins.build, given), plugins.BuilderCard.of(given)
+    return RouteSpec(name, build, revision=plugins.revision(build), builder=builder)

@@ -16,7 +16,7 @@ from sagnac.errors import SagnacError, suggest
 from sagnac.settings import Settings
 
 _FROM_RAW: dict[str, Callable[[np.ndarray], Any]] = {"cao-statistics": cao.statistics, "cao-image": cao.image}
-VIEWS = ("signals", *FAMILIES, *_FROM_RAW)
+VIEWS = ("signals", *FAMILIES, *_FROM_RAW, "raw")
 THREADS = min(os.cpu_count() or 1, 8)
 PART_SEGMENTS = 24
 
@@ -54,11 +54,11 @@ class FrontEnd(Steps):
     def recipe(self, view: str) -> dict[str, Any]:
         """The settings that the values of `view` depend on."""
         unused = set()
-        if not self.aligns:
+        if not self.aligns or view == "raw":
             unused.add("alignment")
         if view not in FAMILIES:
             unused.add("features")
-        if view in _FROM_RAW:
+        if view in (*_FROM_RAW, "raw"):
             unused.add("preprocess")
         return self.model_dump(mode="json", exclude=unused)
 
@@ -88,8 +88,10 @@ class FrontEnd(Steps):
         return {view: np.concatenate([part[view] for part in parts]) for view in views}
 
     def _compute_part(self, views: Sequence[str], otdr: np.ndarray, sagnac: Any) -> dict[str, np.ndarray]:
-        segments = [self._sensors(*pair) for pair in zip(otdr, sagnac, strict=True)]
-        found = {
+        stored = [self._sensors(*pair) for pair in zip(otdr, sagnac, strict=True)]
+        found = {"raw": _exactly(stored)} if "raw" in views else {}
+        segments = [self._aligned(sensors) for sensors in stored] if set(views) - set(found) else []
+        found |= {
             view: np.stack([np.concatenate([work(x) for x in sensors]) for sensors in segments])
             for view, work in _FROM_RAW.items()
             if view in views
@@ -101,12 +103,18 @@ class FrontEnd(Steps):
         return {view: found[view] for view in views}
 
     def _sensors(self, otdr: np.ndarray, sagnac: Any) -> list[Shaped[np.ndarray, "channel time"]]:
-        """The raw channels of each sensor in use, without gaps and on one clock."""
-        if not self.inputs.has_loop:
-            return [fill_gaps(otdr)]
-        if not self.inputs.has_otdr:
-            return [fill_gaps(sagnac)[None]]
-        otdr, sagnac = fill_gaps(otdr), fill_gaps(sagnac)
-        if self.aligns:
-            sagnac = delay(sagnac, round(estimate_lag(otdr, sagnac, self.quantity, self.alignment).samples))
-        return [otdr, sagnac[None]]
+        """The raw channels of each sensor in use, without gaps."""
+        fibre = [fill_gaps(otdr)] if self.inputs.has_otdr else []
+        return [*fibre, fill_gaps(sagnac)[None]] if self.inputs.has_loop else fibre
+
+    def _aligned(self, sensors: list[np.ndarray]) -> list[np.ndarray]:
+        if not self.aligns:
+            return sensors
+        otdr, (sagnac,) = sensors
+        return [otdr, delay(sagnac, round(estimate_lag(otdr, sagnac, self.quantity, self.alignment).samples))[None]]
+
+
+def _exactly(segments: list[list[np.ndarray]]) -> np.ndarray:
+    """In the smallest float that holds the stored type. Differences and squares of integers would overflow."""
+    dtype = np.result_type(np.float32, *segments[0])
+    return np.stack([np.concatenate(sensors, dtype=dtype) for sensors in segments])

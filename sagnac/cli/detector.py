@@ -22,15 +22,22 @@ from sagnac.cli.options import (
     Workers,
 )
 
+Builder = Annotated[str | None, Option("--route", metavar="MODULE:NAME", help="The builder of a network of your own.")]
+
 
 @app.command()
 def predict(
-    model: ModelPath, dataset: DatasetPath, output: Output, nar: Nar = None, overwrite: Overwrite = False
+    model: ModelPath,
+    dataset: DatasetPath,
+    output: Output,
+    route: Builder = None,
+    nar: Nar = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Label each segment of a dataset with a saved model."""
     import sagnac
 
-    table = sagnac.predict(model, dataset, output, nar=nar, overwrite=overwrite)
+    table = sagnac.predict(model, dataset, output, route=route, nar=nar, overwrite=overwrite)
     counts = table["predicted"].replace("", "no class").value_counts()
     print(f"Wrote {output}: {', '.join(f'{count} {name}' for name, count in counts.items())}")
 
@@ -40,6 +47,7 @@ def scan(
     model: ModelPath,
     record: Annotated[Path, Argument(metavar="RECORD", help="A dataset, or a file or folder that `import` reads.")],
     output: Output,
+    route: Builder = None,
     nar: Nar = None,
     min_excess_db: Annotated[
         float, Option(metavar="DB", help="Judge the windows that are this far over their usual level; 0: all.")
@@ -63,6 +71,7 @@ def scan(
             model,
             record,
             output,
+            route=route,
             nar=nar,
             min_excess_db=min_excess_db,
             overwrite=overwrite,

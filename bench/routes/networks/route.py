@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import softmax
 
-from sagnac.bench.routes.interface import Examples, Fit, Imbalance, Task
+from sagnac.bench.routes.interface import Examples, Fit, Imbalance, MisfitError, Task
 from sagnac.bench.routes.networks.scales import Scales, fit_scales
 from sagnac.bench.routes.networks.trainer import Hook, Learner, Trainer, unchanged
 from sagnac.bench.signals.rows import Rows
@@ -100,9 +100,18 @@ class NetworkRoute:
         return {"temperature": np.array(self.temperature), "mending": np.array(self._mending), **scales, **network}
 
     def load_state(self, state: Mapping[str, np.ndarray]) -> None:
+        network = {name.removeprefix("network."): array for name, array in state.items() if name.startswith("network.")}
+        saved, own = (
+            {name: f"of shape {x.shape}" for name, x in side.items()} for side in (network, self.learner.state())
+        )
+        for name in saved | own:
+            if saved.get(name) != own.get(name):
+                raise MisfitError(
+                    f"{name} is {saved.get(name, 'missing')} in the model and {own.get(name, 'missing')} in the network"
+                )
+        self.learner.load_state(network)
         self.temperature, self._mending = float(state["temperature"]), bool(state["mending"])
         self.learner.scales = Scales(state["centre"], state["gain"]) if self._scaling else None
-        self.learner.load_state({name.removeprefix("network."): array for name, array in state.items()})
 
     def mend(self, x: np.ndarray) -> np.ndarray:
         return mend_slips(x, self.task.inputs.has_both) if self._mending else x

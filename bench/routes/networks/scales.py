@@ -21,12 +21,16 @@ class Scales(NamedTuple):
         return (x - self.centre[:, entries]) * self.gain[:, entries]
 
 
+def spread_sample(train: Rows) -> Rows:
+    return train.take(np.linspace(0, len(train) - 1, min(len(train), MAX_SEGMENTS)).astype(int))
+
+
 def fit_scales(train: Rows) -> Scales:
     """Bring each channel's median segment to zero mean and unit deviation. A loud segment stays loud.
 
     Medians, because a few loud events or deep fades would set a mean square by themselves.
     """
-    sample = train.take(np.linspace(0, len(train) - 1, min(len(train), MAX_SEGMENTS)).astype(int))
+    sample = spread_sample(train)
     means, deviations = np.concatenate([(x.mean(axis=2), x.std(axis=2)) for x in sample.batches(16)], axis=1)
     typical = np.median(deviations, axis=0)
     typical = np.where(typical > 0, typical, deviations.mean(axis=0))

@@ -48,10 +48,15 @@ class TorchLearner:
             return self.module.eval()(*self._tensors(arguments)).float().cpu().numpy()
 
     def state(self) -> dict[str, np.ndarray]:
-        return {name: tensor.cpu().numpy().copy() for name, tensor in self.module.state_dict().items()}
+        tensors = dict(self.module.named_buffers()) | self.module.state_dict()  # which lacks non-persistent buffers
+        return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
 
     def load_state(self, state: Mapping[str, np.ndarray]) -> None:
-        self.module.load_state_dict({name: torch.tensor(state[name]) for name in self.module.state_dict()})
+        persistent = {name: torch.tensor(state[name]) for name in self.module.state_dict()}
+        self.module.load_state_dict(persistent)
+        for name, buffer in self.module.named_buffers():
+            if name not in persistent:
+                buffer.data = torch.tensor(state[name], device=buffer.device)
 
     def _tensors(self, arguments: Arguments) -> list[torch.Tensor]:
         x, *others = arguments

@@ -50,7 +50,8 @@ def test_a_dataset_and_models_of_every_format_version_still_open(version):
     expected = read_csv(folder / "predictions.csv")
     dataset = sagnac.open_dataset(VERSION_1 / "dataset.zarr")
     for route, rows in expected.groupby("route"):
-        found = sagnac.predict(folder / "models" / route, dataset).loc[rows["segment"]]
+        builder = f"{folder}/builders.py:{route}" if route[0].isupper() else None
+        found = sagnac.predict(folder / "models" / route, dataset, route=builder).loc[rows["segment"]]
         assert dataset["label"].values[rows["segment"]].tolist() == rows["label"].tolist()
         np.testing.assert_allclose(found.filter(like="p_"), rows.filter(like="p_"), atol=1e-3, err_msg=route)
 

@@ -49,6 +49,7 @@ def test_a_route_joins_from_the_command_line(tmp_path, monkeypatch, cli):
     assert cli("bench", save(tones(), "d.zarr"), "-o", "run", "--routes", "mine:bayes", "--no-report").code == 0
     assert sagnac.open_run("run").results.set_index("route").loc["mine:bayes", "accuracy"] > 0.9
     assert "has no attribute 'typo'" in cli("bench", "d.zarr", "-o", "other", "--routes", "mine:typo").err
+    assert not sagnac.open_run("run").models
 
 
 def test_a_route_that_gives_no_probabilities_is_named():
@@ -56,7 +57,7 @@ def test_a_route_that_gives_no_probabilities_is_named():
         def predict_proba(self, x):
             return np.full((len(x), 3), np.nan)
 
-    with pytest.raises(sagnac.SagnacError, match="Broken: predict_proba must give 3 finite probabilities"):
+    with pytest.raises(sagnac.SagnacError, match="Broken on dataset: predict_proba must give 3 finite probabilities"):
         sagnac.benchmark(tones(), routes=[Broken])
 
 
