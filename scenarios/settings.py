@@ -241,6 +241,8 @@ class Scenario(Settings):
                     raise ValueError(
                         f"classes.{label}.sources names {name}, not a source; {suggest(name, self.sources)}"
                     )
+        if (background := self.background_class) not in ("", "background", *self.classes):
+            raise ValueError(f"background_class is {background}, not a class; {suggest(background, self.classes)}")
         if "" in self.classes:
             raise ValueError("a class has an empty name, which means unlabelled; name it")
         if not any(members.count for members in self.classes.values()):

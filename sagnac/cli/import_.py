@@ -36,6 +36,11 @@ def import_(
     spacing: ChannelSpacing = None,
     variable: Variable = None,
     time_axis: TimeAxis = None,
+    dtype: Annotated[str | None, _option("--dtype", "TYPE", "Of a headerless file, such as int16 or >f4.")] = None,
+    channel_count: Annotated[int | None, _option("--channel-count", "N", "Channels in a headerless file.")] = None,
+    name_time: Annotated[str | None, _option("--name-time", "FORMAT", "The start in a name, such as %H%M%S.")] = None,
+    date: Annotated[str | None, _option("--date", "YYYY-MM-DD", "Where names or logs give only a time.")] = None,
+    channels: Annotated[str | None, _option("--channels", "RANGE", "Keep only these: 10:22, or middle:12.")] = None,
     sagnac_channel: SagnacChannel = None,
     sagnac_rate: Annotated[float | None, _option("--sagnac-rate", "HZ", "Its rate, if another.")] = None,
     segment_length: Annotated[int | None, _option("--segment-length", "N", "Cut in time, every N samples.")] = None,
@@ -47,14 +52,14 @@ def import_(
     background: Annotated[str | None, _option("--background", "NAME", "The class that raises no alarm.")] = None,
     unlogged: Annotated[str | None, _option("--unlogged", "background|skip", "Time outside the events.")] = None,
     margin: Annotated[float | None, _option("--margin", "SECONDS", "Not background, around an event.")] = None,
-    timezone: Annotated[str | None, _option("--timezone", "ZONE", "Of logged times and days; default UTC.")] = None,
+    timezone: Annotated[str | None, _option("--timezone", "ZONE", "Of logs, names and days; default UTC.")] = None,
     append: Annotated[bool, Option("--append", help="Add to the dataset what it does not hold yet.")] = False,
     skip_bad: Annotated[bool, Option("--skip-bad", help="Import the good files, and record the bad.")] = False,
     overwrite: Overwrite = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Turn recordings into a dataset: MAT, NPY, NPZ, HDF5 or interrogator files."""
+    """Turn recordings into a dataset: MAT, NPY, NPZ, HDF5, CSV, WAV, binary or interrogator files."""
     import sagnac
 
     with sagnac.cluster(workers, scheduler):
@@ -70,6 +75,11 @@ def import_(
             channel_spacing_m=spacing,
             variable=variable,
             time_axis=time_axis,
+            dtype=dtype,
+            channel_count=channel_count,
+            name_time=name_time,
+            date=date,
+            channels=channels,
             sagnac_channel=sagnac_channel,
             sagnac_rate_hz=sagnac_rate,
             segment_length=segment_length,
@@ -84,8 +94,8 @@ def import_(
             timezone=timezone,
             skip_bad=skip_bad,
         )
-    segments, channels, samples = dataset["otdr"].shape
-    echo(f"{output}: {segments:,} segments of {channels:,} channels x {samples:,} samples")
+    segments, width, samples = dataset["otdr"].shape
+    echo(f"{output}: {segments:,} segments of {width:,} channels x {samples:,} samples")
 
 
 def _old_and_new(renaming: str) -> tuple[str, str]:

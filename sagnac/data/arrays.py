@@ -15,6 +15,7 @@ from sagnac.data import schema
 from sagnac.data.blocks import Block, Signals
 from sagnac.data.schema import UNKNOWN, Header, find_background
 from sagnac.data.store import header_attrs, write_dataset
+from sagnac.data.units import quantity_named
 from sagnac.errors import SagnacError
 
 
@@ -49,20 +50,22 @@ def from_arrays(
     table = pd.DataFrame({name: _text(name, values, len(signals.otdr)) for name, values in given.items()}, dtype=object)
     if odd := set(table["split"]) - {"", *schema.SPLITS}:
         raise SagnacError(f"from_arrays: split holds {min(odd)!r}; each must be train, test or empty")
+    table["label"] = table["label"].map(schema.clean_name).astype(object)
     classes = tuple(name for name in table["label"].unique() if name)
+    schema.refuse_respelt(classes, "spell them alike, or rename one to keep them apart")
     header = Header(
         *schema.shape_of(signals.otdr),
         dtype=signals.otdr.dtype.name,
         has_sagnac=sagnac is not None,
         sagnac_dtype=None if signals.sagnac is None else signals.sagnac.dtype.name,
-        quantity=schema.quantity_named(quantity) or UNKNOWN,
+        quantity=quantity_named(quantity) or UNKNOWN,
         units=units,
         sample_rate_hz=_positive("sample_rate_hz", sample_rate_hz),
         channel_spacing_m=_positive("channel_spacing_m", channel_spacing_m),
         gauge_length_m=_positive("gauge_length_m", gauge_length_m),
         classes=classes,
         background_class=find_background(
-            classes, None if background_class is None else str(background_class), "background_class"
+            classes, None if background_class is None else schema.clean_name(str(background_class)), "background_class"
         ),
     )
     if output is None:

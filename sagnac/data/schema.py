@@ -1,5 +1,9 @@
 """What a dataset holds, and opening one."""
 
+import json
+import math
+import os
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
 
 from sagnac.errors import SagnacError, suggest
 
@@ -76,6 +82,14 @@ def open_dataset(source: DatasetLike) -> xr.Dataset:
         raise SagnacError(f"{name}: `sagnac` needs the dimensions {', '.join(SAGNAC_DIMS)}")
     if dataset["otdr"].size == 0:
         raise SagnacError(f"{name}: it holds no samples; check the selection that made it")
+    for column in filter(dataset.__contains__, (*TEXT_COLUMNS, *PLACE_COLUMNS)):
+        if not dataset[column].dims:  # one value for every segment
+            dataset = dataset.assign({column: ("segment", np.repeat(dataset[column].values, dataset.sizes["segment"]))})
+        elif dataset[column].dims != ("segment",):
+            raise SagnacError(
+                f"{name}: `{column}` has the dimensions {', '.join(map(str, dataset[column].dims))}, and may have only "
+                "segment; when joining datasets along time, give xarray data_vars='minimal'"
+            )
     return dataset if dataset["otdr"].dims == OTDR_DIMS else dataset.transpose(*OTDR_DIMS, ...)
 
 
@@ -89,9 +103,79 @@ def _open_store(path: Path) -> xr.Dataset:
     try:
         dataset = xr.open_zarr(path.resolve(), chunks=None, consolidated=False)
     except (OSError, ValueError, KeyError):
+        if (path / "otdr").is_dir():
+            raise _damaged(path, "its metadata cannot be read") from None
         raise SagnacError(f"{path}: not a zarr dataset; convert recordings with `sagnac import`") from None
     dataset.encoding["source"] = str(path.resolve())
+    _check_chunks(path, dataset)
+    for name, variable in dataset.variables.items():
+        if name not in dataset.indexes:
+            checked: Any = indexing.LazilyIndexedArray(_CheckedArray(variable.copy(deep=False), path, str(name)))
+            variable.data = indexing.MemoryCachedArray(indexing.CopyOnWriteArray(checked))
     return dataset
+
+
+def _damaged(path: Path, cause: str) -> SagnacError:
+    return SagnacError(f"{path}: it is damaged: {cause}; copy it again, or make it again with --overwrite")
+
+
+class _CheckedArray(BackendArray):
+    """A stored variable whose chunks, when they fail to decode, say which dataset is damaged."""
+
+    def __init__(self, variable: xr.Variable, path: Path, name: str) -> None:
+        self.variable, self.path, self.name, self.shape, self.dtype = (
+            variable,
+            path,
+            name,
+            variable.shape,
+            variable.dtype,
+        )
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
+
+    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
+        try:
+            return self.variable[key].values
+        except (ValueError, RuntimeError, EOFError) as error:
+            raise _damaged(self.path, f"a chunk of `{self.name}` cannot be read ({str(error)[:80]})") from None
+
+
+def _check_chunks(path: Path, dataset: xr.Dataset) -> None:
+    """Zarr reads a lost chunk or array as zeros or blanks, and Blosc reads past the end of a short one."""
+    if not (path / "zarr.json").exists():
+        return
+    listed = (json.loads((path / "zarr.json").read_text()).get("consolidated_metadata") or {}).get("metadata", ())
+    for lost in {"otdr", "sagnac", *TEXT_COLUMNS}.intersection(listed).difference(dataset.variables):
+        raise _damaged(path, f"`{lost}` is missing")
+    for name, variable in dataset.variables.items():
+        folder, encoding = path / str(name) / "c", variable.encoding
+        chunks = [Path(parent, file) for parent, _, files in os.walk(folder) for file in files if file.isdecimal()]
+        expected = int(
+            folder.is_dir() or (name == "label" and bool(dataset.attrs.get("classes")) and _is_original(dataset))
+        )
+        if name in ("otdr", "sagnac") and _is_original(dataset):
+            expected = math.prod(
+                -(-size // step) for size, step in zip(variable.shape, encoding["chunks"], strict=True)
+            )
+        if len(chunks) < expected:
+            raise _damaged(path, f"{expected - len(chunks):,} of the chunks of `{name}` are missing")
+        if [type(codec).__name__ for codec in encoding.get("compressors", ())] == ["BloscCodec"] and not encoding.get(
+            "shards"
+        ):
+            for chunk in chunks:
+                with chunk.open("rb") as file:
+                    if int.from_bytes(file.read(16)[12:], "little") != file.seek(0, os.SEEK_END):
+                        raise _damaged(path, f"the chunk {chunk.relative_to(path)} is truncated")
+
+
+def _is_original(dataset: xr.Dataset) -> bool:
+    """Whether the store is as this program wrote it, with every chunk. xarray leaves out those that are all zeros."""
+    if "otdr" not in dataset or "format_version" not in dataset.attrs:
+        return False
+    shape, encoding = dataset["otdr"].shape, dataset["otdr"].encoding
+    is_subset = tuple(dataset.attrs.get("health", {}).get("shape", shape)) != shape or encoding["chunks"][0] > shape[0]
+    return not (is_subset or "_FillValue" in encoding or encoding.get("shards"))
 
 
 def name_of(dataset: xr.Dataset) -> str:
@@ -141,7 +225,8 @@ def without_gaps(table: pd.DataFrame) -> pd.DataFrame:
 
 def _text(dataset: xr.Dataset, name: str) -> np.ndarray:
     values = dataset[name].values.tolist() if name in dataset else [""] * dataset.sizes["segment"]
-    return np.array(["" if pd.isna(value) else str(value) for value in values], dtype=object)
+    decoded = (value.decode(errors="backslashreplace") if isinstance(value, bytes) else value for value in values)
+    return np.array(["" if pd.isna(value) else str(value) for value in decoded], dtype=object)
 
 
 def _known(value: Any) -> float | None:
@@ -149,17 +234,7 @@ def _known(value: Any) -> float | None:
 
 
 def is_simulated(dataset: xr.Dataset) -> bool:
-    return bool(dataset.attrs.get("simulated")) or "snr_db" in dataset
-
-
-def quantity_named(name: str | None, units: str | None = None) -> str | None:
-    """One spelling for each quantity. Some interrogators state it only through their units."""
-    if name and name.strip():
-        spelling = "_".join(name.casefold().replace("-", " ").split())
-        return {"strainrate": "strain_rate", UNKNOWN: None}.get(spelling, spelling)
-    if units and "ϵ" in units:
-        return "strain_rate" if units.endswith("/ s") else "strain" if units.endswith("ϵ") else None
-    return None
+    return bool(dataset.attrs.get("simulated")) or all(name in dataset for name in ("scenario", "snr_db", "fade_db"))
 
 
 def find_background(classes: Sequence[str], named: str | None, option: str = "--background") -> str | None:
@@ -170,3 +245,19 @@ def find_background(classes: Sequence[str], named: str | None, option: str = "--
         remedy = suggest(named, classes) if classes else "the segments have no labels"
         raise SagnacError(f"{option}: no class is called {named}; {remedy}")
     return named
+
+
+def clean_name(text: str) -> str:
+    """`text` as it looks: macOS stores accents apart from their letters, and other bytes may not be UTF-8."""
+    return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode()).strip()
+
+
+def refuse_respelt(classes: Sequence[str], remedy: str) -> None:
+    """Refuse classes that differ only in case or spacing. `remedy` may name two of them, as {0} and {1}."""
+    first: dict[str, str] = {}
+    for name in classes:
+        key = " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+        if (other := first.setdefault(key, name)) != name:
+            raise SagnacError(
+                f"the classes {other}, {name} differ only in case or spacing; {remedy.format(other, name)}"
+            )

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 import zarr
-from zarr.codecs import BloscCodec
+from zarr.codecs import BloscCodec, Crc32cCodec
 
 from sagnac.data import schema
 from sagnac.data.blocks import Block, Signals, blocks_of
@@ -22,7 +22,8 @@ from sagnac.jobs import building_folder, output_path, run_units
 
 CHUNK_BYTES = 4 << 20
 _WRITING: Any = {"write_empty_chunks": True}
-_VARIABLES = ("otdr", "sagnac", *schema.TEXT_COLUMNS, *schema.PLACE_COLUMNS, *schema.TRUTH_COLUMNS)
+VARIABLES = ("otdr", "sagnac", *schema.TEXT_COLUMNS, *schema.PLACE_COLUMNS)
+"""What this program writes in any dataset. A simulated one has the truth too."""
 
 
 def write_dataset(
@@ -90,7 +91,7 @@ def _signal_arrays(path: Path, header: Header, chunks: tuple[int, int, int], fre
             chunks=chunk,
             dtype=dtype,
             # Noisy floats barely compress, and trying costs more than making them.
-            compressors=BloscCodec(cname="lz4", shuffle="bitshuffle") if dtype.kind in "iu" else None,
+            compressors=[*[BloscCodec(cname="lz4", shuffle="bitshuffle")] * (dtype.kind in "iu"), Crc32cCodec()],
             dimension_names=dims,
             attributes=attrs,
             overwrite=True,
@@ -140,6 +141,7 @@ def written_variables(path: Path) -> list[Path] | None:
     except (OSError, ValueError, KeyError):
         return None
     arrays = {array.parent.name for array in path.glob("*/zarr.json")}
-    if "format_version" not in attrs or "otdr" not in arrays or not arrays.issubset(_VARIABLES):
+    ours = {*VARIABLES, *(schema.TRUTH_COLUMNS if attrs.get("simulated") else ())}
+    if "format_version" not in attrs or "otdr" not in arrays or not arrays <= ours:
         return None
     return [path / name for name in ("zarr.json", *arrays)]

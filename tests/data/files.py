@@ -1,10 +1,22 @@
 """Writers of the files that users bring, with samples whose place can be read off their values."""
 
+from pathlib import Path
+
 import h5py
 import numpy as np
 import scipy.io
 
 NOON = np.datetime64("2024-03-05T12:00:00", "ns")
+
+
+class Trap:
+    """Unpickling it makes a file."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
 
 
 def noise(seed=0, shape=(200, 3), dtype="uint16"):

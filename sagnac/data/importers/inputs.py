@@ -2,23 +2,33 @@
 
 import logging
 import re
-import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date as Date
 from typing import Any, Literal, NamedTuple
-from zoneinfo import ZoneInfo
 
+import numpy as np
 from pydantic import Field, field_validator
 
+from sagnac.data import units as notation
 from sagnac.errors import SagnacError
 from sagnac.settings import Settings, resolve
 
+TIME_CODES = {
+    **dict.fromkeys("ymdHMS", r"\d\d"), "Y": r"\d{4}", "j": r"\d{3}", "f": r"\d{1,6}", "b": "[A-Za-z]{3}",
+    "z": r"(?:Z|[-+]\d\d:?\d\d)",
+}  # fmt: skip
+"""What each of `strptime`'s codes matches in a file's name."""
 LEVELS = ("label", "recording", "day", "split", "*")
 logger = logging.getLogger("sagnac")
 
 EXTENSIONS = (
     ".mat", ".npy", ".npz", ".h5", ".hdf5", ".hdf", ".he5", ".nc", ".jld2", ".tdms", ".sgy", ".segy", ".das", ".raw",
+    ".wav",
 )  # fmt: skip
+TEXT_EXTENSIONS = (".csv", ".tsv", ".txt", ".dat")
+BINARY_EXTENSIONS = (".bin", ".dat", ".pcm", ".raw")
 _SPLITS = {
     **dict.fromkeys(("train", "training", "val", "valid", "validation", "dev"), "train"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -34,6 +44,11 @@ class ImportOptions(Settings):
     channel_spacing_m: float | None = Field(None, gt=0, description="Distance between channels.")
     variable: str | None = Field(None, description="The array to read, in files that hold several.")
     time_axis: int | None = Field(None, ge=-2, le=1, description="The axis of an array along which time runs.")
+    dtype: str | None = Field(None, description="The type of the samples in headerless files, such as int16 or >f4.")
+    channel_count: int | None = Field(None, ge=1, description="Channels in a headerless file.")
+    name_time: str | None = Field(None, description="How a file's name gives its start, such as %H%M%S.")
+    date: Date | None = Field(None, description="The date of names and logs that give only a time of day.")
+    channels: str | None = Field(None, description="The channels to keep, such as 10:22 or middle:12.")
     sagnac_channel: int | None = Field(None, ge=0, description="The channel that holds the Sagnac signal.")
     sagnac_rate_hz: float | None = Field(None, gt=0, description="Its rate, if that differs and is not stated.")
     segment_length: int | None = Field(None, ge=2, description="Samples in a segment.")
@@ -48,6 +63,10 @@ class ImportOptions(Settings):
     timezone: str = Field("UTC", description="The zone of clock times that state none, and of days.")
     skip_bad: bool = Field(False, description="Import the good files and record the bad ones.")
 
+    @property
+    def names_give_dates(self) -> bool:
+        return "%y" in (self.name_time or "").casefold()
+
     @field_validator("layout")
     @classmethod
     def _names_known_levels(cls, layout: str | None) -> str | None:
@@ -59,10 +78,41 @@ class ImportOptions(Settings):
     @classmethod
     def _is_a_zone(cls, name: str) -> str:
         try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"{name!r} is not a time zone; name one such as Asia/Shanghai") from None
-        return name
+            return notation.zone_named(name)
+        except notation.BadCell:
+            raise ValueError(f"{name!r} is not a time zone; name one such as Asia/Shanghai or UTC+8") from None
+
+    @field_validator("dtype", mode="before")
+    @classmethod
+    def _is_a_type_of_number(cls, name: Any) -> str:
+        with suppress(TypeError, ValueError, SyntaxError):
+            # NumPy reads `float` and `int` as 64 bits, where an acquisition program means 32.
+            if np.dtype(name).kind in "iuf" and name not in ("float", "int", "uint", "long"):
+                return np.dtype(name).str
+        raise ValueError(
+            f"{name!r} is not a type of a stated size; name one such as int16, float32 or >i2 (big-endian)"
+        )
+
+    @field_validator("name_time")
+    @classmethod
+    def _gives_a_time(cls, pattern: str) -> str:
+        codes = re.findall(r"%(.?)", pattern)
+        is_whole_date = set(codes).isdisjoint("Yymbdj") or not set(codes).isdisjoint("Yy")
+        if not (set(codes) <= TIME_CODES.keys() and len(set(codes)) == len(codes) and "H" in codes and is_whole_date):
+            known = " ".join(f"%{code}" for code in TIME_CODES)
+            raise ValueError(
+                f"{pattern!r} must give a time, and a whole date or none, such as %Y%m%d_%H%M%S; use {known}"
+            )
+        return pattern
+
+    @field_validator("channels")
+    @classmethod
+    def _is_a_range(cls, text: str) -> str:
+        try:
+            channel_span(text)
+        except notation.BadCell as fault:
+            raise ValueError(f"{text!r}: {fault}, or middle:12") from None
+        return text
 
 
 def read_options(given: Mapping[str, Any]) -> ImportOptions:
@@ -78,12 +128,25 @@ def option_of(key: str) -> str:
     return "--" + re.sub(r"_(hz|m|s|class)$", "", key).replace("_", "-")
 
 
+class BadFile(Exception):
+    """Why a file cannot be imported, without its name."""
+
+
 class Span(NamedTuple):
     """A range in time or along the fibre. `clock` is in nanoseconds since 1970, UTC."""
 
-    unit: Literal["sample", "s", "clock", "channel", "m"]
+    unit: Literal["sample", "s", "clock", "channel", "middle", "m"]
     start: float
     end: float
+    doubt_s: float = 0.0
+    """How far the event may reach beyond times that are written to the minute."""
+
+
+def channel_span(text: str) -> Span:
+    """The value of `--channels`."""
+    if found := re.fullmatch(r"middle[: ]?([1-9]\d*)", text):
+        return Span("middle", 0, int(found[1]))
+    return Span("channel", *notation.channel_range(text))
 
 
 class Source(NamedTuple):
@@ -95,6 +158,8 @@ class Source(NamedTuple):
     sagnac_path: str | None = None
     sagnac_channel: int | None = None
     sample_rate_hz: float | None = None
+    start_ns: int | None = None
+    """The start that its name gives."""
 
 
 class Entry(NamedTuple):
@@ -109,6 +174,8 @@ class Entry(NamedTuple):
     place: Span | None = None
     row: str = ""
     """Where a list states it, for messages."""
+    is_guessed: bool = False
+    """Nothing states its recording, and its file stands in."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +186,8 @@ class Listing:
     entries: list[Entry]
     file_is_segment: bool = False
     is_event_log: bool = False
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """What a published dataset's files leave unstated, under the names of `ImportOptions`."""
 
 
 @dataclass
@@ -164,9 +233,9 @@ def split_named(name: str) -> str | None:
     return _SPLITS.get(name.strip().casefold())
 
 
-def clean_name(text: str) -> str:
-    """`text` as it looks: macOS stores accents apart from their letters, and other bytes may not be UTF-8."""
-    return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode()).strip()
+def key_of(name: str) -> str:
+    """The name of a column or a variable, without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def some(names: list[str], most: int = 5) -> str:

@@ -4,9 +4,10 @@ import logging
 import math
 import shutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,14 @@ import xxhash
 
 from sagnac.data import schema
 from sagnac.data.blocks import Block, Signals, blocks_of
+from sagnac.data.importers.inputs import some
 from sagnac.data.importers.planning import STATED, Plan, shown
 from sagnac.data.importers.planning.tracks import SAME_RECORDING_WITHIN_S
 from sagnac.data.importers.reading.record import is_same
 from sagnac.data.schema import Header
-from sagnac.data.store import chunk_shape, write_dataset, written_variables
+from sagnac.data.store import VARIABLES, chunk_shape, write_dataset, written_variables
 from sagnac.errors import SagnacError
-from sagnac.jobs import partial_path, run_units
+from sagnac.jobs import building_folder, partial_path, run_units
 
 _BEST_COMPRESSION = 8
 _MUST_MATCH = {
@@ -118,6 +120,12 @@ class Existing:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self.dataset = schema.open_dataset(path)
+        added = sorted({*map(str, self.dataset.variables)} - {*VARIABLES})
+        if added and not schema.is_simulated(self.dataset):
+            raise SagnacError(
+                f"{path}: import did not write {some(added)}, which --append could not fill and would lose; "
+                "import to a new dataset, and give `bench` both"
+            )
         if written_variables(path) is None or schema.is_simulated(self.dataset):
             raise SagnacError(
                 f"{path}: --append adds only to datasets that import made; import to a new one, and give `bench` both"
@@ -134,6 +142,14 @@ class Existing:
             raise SagnacError(f"{self.path}: another command changed it meanwhile; repeat this one")
 
 
+def existing_dataset(path: Path) -> Existing | None:
+    if (partial_path(path) / "old").exists():
+        # An append was killed as it swapped the two copies. Taking the lock settles that, and is then refused.
+        with suppress(SagnacError), building_folder(path, {}, False, written_variables):
+            pass
+    return Existing(path) if path.exists() else None
+
+
 def append_plan(plan: Plan, old: Existing) -> xr.Dataset:
     header = _merged_header(old, plan.header)
     plan = replace(plan, header=replace(plan.header, dtype=header.dtype, sagnac_dtype=header.sagnac_dtype))
@@ -145,6 +161,7 @@ def append_plan(plan: Plan, old: Existing) -> xr.Dataset:
         )
     if not is_new.any():
         return old.dataset
+    _refuse_other_labels(plan, np.flatnonzero(is_new), old, old_table)
     new_table = _continue_recordings(plan.table, old_table, header)[is_new]
     table = schema.without_gaps(pd.concat([old_table, new_table], ignore_index=True))
     sources = set(new_table["source"])
@@ -160,7 +177,7 @@ def _merged_header(old: Existing, new: Header) -> Header:
     header = old.header
     for name, (meaning, option) in _MUST_MATCH.items():
         ours, theirs = getattr(header, name), getattr(new, name)
-        if not is_same(ours, theirs):
+        if not is_same(ours, theirs) and not (ours is None and name.endswith("_m")):
             raise SagnacError(
                 f"{old.path}: its {meaning} is {shown(ours)}, and that of the new files is {shown(theirs)}; "
                 f"{f'check {option}, or ' * bool(option)}import them into another dataset"
@@ -224,6 +241,52 @@ def _is_new(plan: Plan, old: Existing, old_table: pd.DataFrame) -> np.ndarray:
                 f"they are {label or 'unlabelled'}; correct one of the two, and import again with --overwrite"
             )
     return np.array([digest not in labels for digest in digests])
+
+
+def _refuse_other_labels(plan: Plan, new: np.ndarray, old: Existing, old_table: pd.DataFrame) -> None:
+    """Refuse a new segment that shares samples with an old one of another class, as a corrected log would make."""
+    _, width, length = plan.header.shape
+    table, rate_hz, spacing_m = plan.table.iloc[new], plan.header.sample_rate_hz, plan.header.channel_spacing_m
+    sides = [side.assign(row=side.index, channel=side.get("start_channel", 0)) for side in (table, old_table)]
+    if rate_hz and all("start_time" in side and side["start_time"].notna().any() for side in sides):
+        origin = table["start_time"].min()
+        sides = [
+            side.assign(file="", at=(side["start_time"] - origin) / pd.Timedelta(1, "s") * rate_hz) for side in sides
+        ]
+        if spacing_m and all("start_m" in side for side in sides):
+            sides = [side.assign(channel=(side["start_m"] - table["start_m"].min()) / spacing_m) for side in sides]
+    else:
+        sides = [side.assign(file=side["source"], at=side.get("start_sample", 0)) for side in sides]
+    ours, theirs = (side.dropna(subset=["at", "channel"]).round({"at": 0, "channel": 0}) for side in sides)
+    cells = ["file", "time_cell", "place_cell"]
+    ours, theirs = (
+        side.assign(time_cell=side["at"] // length, place_cell=side["channel"] // width) for side in (ours, theirs)
+    )
+    for in_time, in_place in product((-1, 0, 1), repeat=2):
+        shifted = ours.assign(time_cell=ours["time_cell"] + in_time, place_cell=ours["place_cell"] + in_place)
+        pairs = shifted.merge(theirs, on=cells, suffixes=("", "_old"))
+        pairs = pairs.assign(late=pairs["at"] - pairs["at_old"], far=pairs["channel"] - pairs["channel_old"])
+        pairs = pairs[
+            (pairs["label"] != pairs["label_old"]) & (pairs["late"].abs() < length) & (pairs["far"].abs() < width)
+        ]
+        # Another file may have the same name or clock, so the samples decide.
+        for pair in pairs.groupby(["source", "source_old"]).head(3).itertuples():
+            (channels, old_channels), (samples, old_samples) = _shared(pair.far, width), _shared(pair.late, length)
+            one = read_block(plan, Block(slice(pair.row, pair.row + 1), channels, samples)).otdr[0]
+            if np.array_equal(
+                one, old.dataset["otdr"].variable[pair.row_old, old_channels, old_samples], equal_nan=True
+            ):
+                raise SagnacError(
+                    f"{pair.source}: a new segment of {pair.label or 'no class'} overlaps one that {old.path.name} "
+                    f"holds as {pair.label_old or 'unlabelled'}; put every event in one log, and import again with "
+                    "--overwrite"
+                )
+
+
+def _shared(shift: float, size: int) -> tuple[slice, slice]:
+    """What a range of `size` shares with one that starts `shift` before it, in the terms of each."""
+    own, other = max(0, -int(shift)), max(0, int(shift))
+    return slice(own, size - other), slice(other, size - own)
 
 
 def _stamped(digests: list[str], table: pd.DataFrame) -> list[str]:

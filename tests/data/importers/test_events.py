@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sagnac import SagnacError, benchmark, import_data
-from tests.data.files import NOON, column, ramp, save_timed, write_text
+from tests.data.files import NOON, column, ramp, save, save_timed, snapshot, write_text
 from tests.synthetic import QUICK
 
 
@@ -83,7 +83,80 @@ def test_files_and_a_log_reach_a_nuisance_alarm_rate_with_each_event_on_one_side
     dataset = import_data(write_log(tmp_path / "log.csv", rows))
     run = benchmark(dataset, routes=["stft-svm"], settings=QUICK, report=False)
     assert run.results[["accuracy", "nar"]].iloc[0].tolist() == [1, 0]
-    parts = run.splits.set_index("segment")["part"].sort_index()
+    parts = run.splits.set_index("segment")["part"].reindex(range(dataset.sizes["segment"]))
     event = (dataset["start_time"].values - NOON) // np.timedelta64(10, "s")
     is_event = dataset["label"].values != "background"
     assert parts[is_event].groupby(event[is_event]).nunique().max() == 1
+
+
+def background_starts(dataset):
+    return [start for start, label in starts_and_labels(dataset) if label == "background"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "start_utc,end_utc,label\n2024-03-05 12:00:03,2024-03-05 12:00:05,dig",
+        "Start (UTC+2),End,label\n2024-03-05 14:00:03,2024-03-05 14:00:05,dig",
+        "start,end,label\n2024-03-05 14:00:03 (UTC+02:00),2024-03-05 06:30:05 GMT-5:30,dig",
+        "start,end,label,time zone\n2024-03-05 13:00:03,2024-03-05 13:00:05,dig,Europe/Berlin",
+        "start,Duration (ms),label\n2024-03-05T12:00:03Z,2000,dig",
+        "id,start_ms,end_ms,label\n# 1,3000,5000,dig",
+        'start_s,end_s,label,notes\n3 s,5 s,dig,"two\nlines"',
+    ],
+)
+def test_zones_and_units_are_read_wherever_a_log_states_them(folder, tmp_path, text):
+    dataset = import_data(folder, events=write_text(tmp_path / "log.csv", text), timezone="Asia/Tokyo", unlogged="skip")
+    assert starts_and_labels(dataset) == [(300, "dig"), (400, "dig")]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('start_s,end_s,label,notes\n1,2,dig,"big\n5,6,dig,\n8,9,dig,12"\n', "line 2: a quote opens"),
+        ("1,2,dig\nstart_s,end_s,label\n5,6,dig", "line 1: it is a row above the header"),
+        ("start,end,label\n2024-03-05 12:00,2024-03-05 12:00,dig", "has no seconds"),
+        ("start,end,label\n2024-03-05 13:00:03 CST,2024-03-05 13:00:05 CST,dig", "several offsets"),
+    ],
+)
+def test_a_log_that_would_lose_an_event_is_refused(folder, tmp_path, text, words):
+    with pytest.raises(SagnacError, match=words):
+        import_data(folder, events=write_text(tmp_path / "log.csv", text))
+
+
+def test_no_background_is_taken_within_a_minute_of_times_without_seconds(tmp_path):
+    record = save_timed(tmp_path / "a.npz", ramp(0, 3000), 0, rate_hz=10)
+    log = write_text(tmp_path / "log.csv", "start,end,label\n2024-03-05 12:02,2024-03-05 12:03,dig")
+    starts = background_starts(import_data(record, events=log))
+    assert starts == [*range(0, 590, 10), *range(2405, 2990, 10)]
+
+
+def test_a_row_that_runs_past_its_file_or_across_a_gap_leaves_no_background(tmp_path):
+    for name, start in {"a": 0, "b": 450}.items():
+        save_timed(tmp_path / "in" / f"{name}.npz", ramp(start, start + 400), start / 100)
+    for row in (
+        "path,start_s,end_s,label\na.npz,0,1,dig\na.npz,2,7,dig",
+        f"path,start,end,label\na.npz,{at(0)},{at(7)},dig",
+    ):
+        dataset = import_data(tmp_path / "in", events=write_text(tmp_path / "log.csv", row), skip_bad=True)
+        assert background_starts(dataset) == [750]
+
+
+def test_a_file_without_a_clock_is_not_background_for_a_log_of_clock_times(folder, tmp_path):
+    save(folder / "undated.npz", ramp(5000, 5400, channels=8), fs=100.0, dx=10.0)
+    dataset = import_data(folder, events=write_log(tmp_path / "log.csv", [(3, 4, "dig")]))
+    assert "undated.npz" not in column(dataset, "source") and any("undated.npz" in note for note in dataset.notes)
+
+
+@pytest.mark.parametrize("is_timed", [True, False])
+@pytest.mark.parametrize("second", ["3,5,dig\n8.2,10.2,walk", "8,10,walk"])
+def test_appending_with_another_log_gives_no_samples_two_classes(tmp_path, is_timed, second):
+    samples, output = ramp(0, 1200), tmp_path / "d.zarr"
+    record = save_timed(tmp_path / "a.npz", samples, 0) if is_timed else save(tmp_path / "a.npz", samples, fs=100)
+    import_data(record, output, events=write_text(tmp_path / "log.csv", "start_s,end_s,label\n3,5,dig"))
+    before, log = snapshot(output), write_text(tmp_path / "log.csv", f"start_s,end_s,label\n{second}")
+    with pytest.raises(SagnacError, match="--overwrite"):
+        import_data(record, output, events=log, append=True)
+    assert snapshot(output) == before
+    other = save(tmp_path / "next" / "a.npz", -samples, fs=100, dx=10.0 * is_timed)
+    assert "walk" in import_data(other, output, events=log, append=True).classes

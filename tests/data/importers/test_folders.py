@@ -4,7 +4,7 @@ import scipy.io
 import xarray as xr
 
 from sagnac import SagnacError, import_data, info
-from tests.data.files import class_folders, column, noise, save, write_text
+from tests.data.files import NOON, class_folders, column, noise, save, save_mat_v73, write_text
 
 AWKWARD_NAMES = ["001", "50%_$a$", "<b>x<b>", "=1+1", "NA", "挖 掘"]
 
@@ -92,9 +92,102 @@ def test_awkward_names_stay_text_for_plain_xarray(tmp_path):
     assert column(dataset, "label") == dataset.classes == AWKWARD_NAMES
 
 
-def test_a_number_prefix_goes_unless_it_tells_classes_apart(tmp_path):
-    dataset = import_data(class_folders(tmp_path, classes=("01_dig", "10_m", "20_m"), files=1))
-    assert dataset.classes == ["dig", "10_m", "20_m"]
+@pytest.mark.parametrize(
+    ("folders", "classes"),
+    [
+        (("01_dig", "10_m", "20_m"), ["dig", "10_m", "20_m"]),
+        (("1_dig", "2_walk", "wind"), ["dig", "walk", "wind"]),
+        (("5_ton_truck", "car"), ["5_ton_truck", "car"]),
+        (("01_car", "02_bus", "5_ton_truck"), ["car", "bus", "5_ton_truck"]),
+        (("car", "train"), ["car", "train"]),
+        (("test/car", "test/train", "train/car", "train/train"), ["car", "train"]),
+    ],
+)
+def test_a_folder_gives_the_class_that_its_name_means(tmp_path, folders, classes):
+    assert import_data(class_folders(tmp_path, classes=folders, files=1)).classes == classes
+
+
+def test_a_split_beside_classes_needs_a_layout(tmp_path):
+    with pytest.raises(SagnacError, match="could be a split or a class"):
+        import_data(class_folders(tmp_path, classes=("dig", "test")))
+    assert import_data(tmp_path, layout="label").classes == ["dig", "test"]
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "seconds"),
+    [
+        (["2024-03-05/a_120002", "2024-03-05/b_120000"], {"name_time": "%H%M%S"}, [0, 1, 2, 3]),
+        (["235958", "000000"], {"name_time": "%H%M%S", "date": "2024-03-05"}, [43198, 43199, 43200, 43201]),
+        (["x_240305_140000_1"], {"name_time": "%y%m%d_%H%M%S", "timezone": "UTC+02:00"}, [0, 1]),
+    ],
+)
+def test_names_give_start_times(tmp_path, names, options, seconds):
+    for name in names:
+        save(tmp_path / f"{name}.npy", noise())
+    dataset = import_data(tmp_path, sample_rate_hz=100, **options)
+    assert np.array_equal(dataset["start_time"], NOON + np.timedelta64(1, "s") * np.array(seconds))
+    assert len(set(column(dataset, "recording"))) == 1 and "recording_guessed" not in dataset
+
+
+def test_names_that_are_rounded_to_seconds_keep_a_take_whole_and_unclear_ones_are_bad(tmp_path):
+    for name in ("120000", "120002", "120005", "120007"):
+        save(tmp_path / f"{name}.npy", noise(shape=(250, 3)))
+    dataset = import_data(tmp_path, sample_rate_hz=100, name_time="%H%M%S")
+    assert (set(column(dataset, "recording")), set(column(dataset, "day"))) == ({"120000.npy"}, {""})
+    save(tmp_path / "220305_120010.npy", noise())
+    with pytest.raises(SagnacError, match="fits several parts of its name"):
+        import_data(tmp_path, name_time="%H%M%S")
+
+
+def test_the_fence_task_is_one_import(real_data):
+    options = {"channels": "middle:12", "segment_length": 128, "layout": "label/recording"}
+    dataset = import_data(real_data / "fence", name_time="%y%m%d_%H%M%S", **options)
+    summary = info(dataset)
+    assert (summary["segments"], summary["recordings"], summary["days"], len(dataset.classes)) == (995, 28, 5, 6)
+    frames = np.loadtxt(real_data / "fence" / column(dataset, "source")[1], delimiter=",")
+    assert np.array_equal(dataset["otdr"][1].T, frames[128:256, (frames.shape[1] - 12) // 2 :][:, :12])
+
+
+def test_the_street_record_is_unbroken(real_data):
+    dataset = import_data(real_data / "street", name_time="%H%M%S", date="2024-05-07", sample_rate_hz=625, whole=True)
+    assert dataset["otdr"].shape == (1, 52, 300_000) and dataset["start_time"] == np.datetime64("2024-05-07T09:02:52")
+    assert np.array_equal(dataset["otdr"][0, :, 6250:12500].T, np.load(real_data / "street" / "090302.npy"))
+
+
+def test_a_stand_in_for_tomasovs_dataset_gives_the_windows_that_its_masks_mark(tmp_path):
+    marks = {"regular": [(0, 1), (1, 1), (5, 1)], "fence": [(2, 0), (2, 79)]}  # block 5 would run past the end
+    samples = {label: noise(len(label), (16_384, 80), "int16") for label in marks}
+    for label, marked in marks.items():
+        save(tmp_path / "data" / label / "take.h5", **{"Acquisition/Raw[0]/RawData": samples[label]})
+        (mask := np.zeros((8, 80), bool))[tuple(zip(*marked, strict=True))] = True
+        save(tmp_path / "data" / label / "take.npy", mask)
+        write_text(tmp_path / "data" / label / "take.json", "{}")
+    dataset = import_data(tmp_path)
+    windows = [("fence", 4096, 0), ("fence", 4096, 79), ("regular", 0, 1), ("regular", 2048, 1)]
+    assert (
+        list(zip(*(column(dataset, name) for name in ("label", "start_sample", "start_channel")), strict=True))
+        == windows
+    )
+    assert np.array_equal(dataset["otdr"][:, 0], [samples[label][t : t + 8192, c] for label, t, c in windows])
+    assert column(dataset, "recording") == ["fence/take"] * 2 + ["regular/take"] * 2
+    assert (dataset.background_class, dataset.sample_rate_hz) == ("regular", 20_000)
+
+
+def test_a_stand_in_for_polyus_dataset_gives_its_instances_unscaled(tmp_path):
+    original = np.random.default_rng(0).normal(size=(2, 6, 5, 159)) * np.arange(1, 7)[:, None, None]
+    for label, instances in zip(("background", "digging"), original, strict=True):
+        low, high = instances.min((1, 2), keepdims=True), instances.max((1, 2), keepdims=True)
+        stored = np.pad((instances - low) / (high - low), [(0, 0), (0, 0), (41, 0)]).astype("f4")
+        columns = {"group_id": [1.0, 1, 2, 2, 3, 3], "split_code": [1, 1, 2, 2, 3, 3]}
+        columns |= {"normalization_min": low.ravel(), "normalization_max": high.ravel()}
+        save_mat_v73(tmp_path / "data" / "spatiotemporal" / f"{label}.mat", instances=stored.T, **columns)
+    save(tmp_path / "data" / "time_frequency" / "stft.npz", noise())
+    write_text(tmp_path / "data" / "metadata.csv", "class_name,channel_start\nbackground,80")
+    dataset = import_data(tmp_path / "data")
+    np.testing.assert_allclose(dataset["otdr"], original.reshape(12, 5, 159), atol=1e-5)
+    assert column(dataset, "recording")[4:8] == ["background/3"] * 2 + ["digging/1"] * 2
+    assert column(dataset, "split") == (["train"] * 4 + ["test"] * 2) * 2
+    assert (dataset.classes, dataset.sample_rate_hz) == (["background", "digging"], 2000)
 
 
 def test_options_rename_classes_and_name_the_background(tmp_path, cli):

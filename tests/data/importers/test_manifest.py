@@ -4,7 +4,7 @@ import xarray as xr
 from scipy.signal import resample_poly
 
 from sagnac import SagnacError, benchmark, import_data
-from sagnac.data.importers.listing import tables
+from sagnac.data import units
 from tests.data.files import NOON, column, noise, ramp, save, save_timed, write_text
 from tests.synthetic import QUICK, tones
 
@@ -48,6 +48,7 @@ def test_a_manifest_as_people_save_it_gives_the_same_dataset(manifest, form):
         "path,label,start,end,channels\nlong.npz,dig,250,480,2-4",
         "path,label,start,end,channels\nlong.npz,dig,250,480,2:5",
         "path;label;Start (s);End (s);Start (m);End (m)\nlong.npz;dig;2,5;4,8;15;40",
+        "path,label,Start [ms],End [ms],start_km,end_km\nlong.npz,dig,2500,4800,0.02,0.045",
         "path,label,start_s,duration_s,start_m,end_m\nlong.npz,dig,2.5,2.3,20,49.9",
     ],
 )
@@ -105,13 +106,13 @@ def test_a_fault_is_named_with_its_remedy(manifest, text, words):
     ],
 )  # fmt: skip
 def test_clock_times_are_read_in_any_form_that_means_one_moment(text):
-    assert tables.clock_ns(text, "2024-03-05", "Asia/Shanghai") == NOON.astype(int)
+    assert units.clock_ns(text, "2024-03-05", "Asia/Shanghai") == NOON.astype(int)
 
 
 @pytest.mark.parametrize("text", ["05/03/2024 12:00", "12:00:00", "2024-03-05", "45356.5", "2024-10-27 02:30"])
 def test_a_clock_time_that_could_mean_two_moments_is_refused(text):
-    with pytest.raises(tables.BadCell):
-        tables.clock_ns(text, "", "Europe/Berlin")
+    with pytest.raises(units.BadCell):
+        units.clock_ns(text, "", "Europe/Berlin")
 
 
 @pytest.mark.parametrize("way", ["sagnac", "sagnac_channel", "variable"])
@@ -142,20 +143,24 @@ def test_a_faster_or_slower_sagnac_signal_is_resampled_as_if_whole(tmp_path, loo
     save(tmp_path / "loop.npy", loop := noise(1, 4 * loop_rate_hz, "float64"))
     manifest = write_text(tmp_path / "m.csv", "path,sagnac\na.npz,loop.npy")
     dataset = import_data(manifest, sagnac_rate_hz=loop_rate_hz, segment_length=57)
-    np.testing.assert_allclose(dataset["sagnac"].values.ravel(), resample_poly(loop, up, down, padtype="edge")[:399])
+    whole = import_data(manifest, sagnac_rate_hz=loop_rate_hz, whole=True)["sagnac"].values[0]
+    np.testing.assert_allclose(dataset["sagnac"].values.ravel(), whole[:399])
+    np.testing.assert_allclose(whole, resample_poly(loop, up, down, padtype="edge"), rtol=1e-3)
+    save(tmp_path / "loop.npy", np.full(4 * loop_rate_hz, 32768.0))
+    np.testing.assert_allclose(import_data(manifest, sagnac_rate_hz=loop_rate_hz)["sagnac"], 32768, rtol=1e-12)
 
 
 @pytest.mark.parametrize("text", ["1500.5", "1500,5", "1,500.5", "1.500,5", "1\xa0500,5", "1'500.5", "1.5005e3"])
 def test_numbers_are_read_in_any_form_that_means_one_number(text):
-    assert tables.number(text) == 1500.5
+    assert units.number(text) == 1500.5
 
 
 @pytest.mark.parametrize("sign", ["", "-", "+", "−"])
 def test_a_comma_before_three_digits_is_refused_whatever_the_sign(sign):
-    with pytest.raises(tables.BadCell, match="thousands or decimals"):
-        tables.number(f"{sign}1,500")
-    assert tables.point_may_group([f"{sign}1.500", "500"]) == f"{sign}1.500"
-    assert abs(tables.number(f"{sign}1,5")) == abs(tables.number(f"{sign}1.500")) == 1.5
+    with pytest.raises(units.BadCell, match="thousands or decimals"):
+        units.number(f"{sign}1,500")
+    assert units.mark_may_group([f"{sign}1.500", "500"]) == f"{sign}1.500"
+    assert abs(units.number(f"{sign}1,5")) == abs(units.number(f"{sign}1.500")) == 1.5
 
 
 def test_a_sagnac_file_of_another_length_is_bad(tmp_path):

@@ -76,10 +76,14 @@ def test_sizes_that_headers_promise_are_refused_before_allocating(tmp_path):
         import_data(tmp_path / "bomb.mat")
     with h5py.File(tmp_path / "sparse.h5", "w") as file:
         file.create_dataset("data", (10**13, 8), "float32", chunks=(100, 8))[0] = 1
-    with pytest.raises(SagnacError, match="GiB are free"):
+    with pytest.raises(SagnacError, match="never written"):
         import_data(tmp_path / "sparse.h5")
+    with h5py.File(tmp_path / "promise.h5", "w") as file:
+        file.create_dataset("data", (10**13, 8), "float32", external=[("samples.bin", 0, h5py.h5f.UNLIMITED)])
+    with pytest.raises(SagnacError, match="GiB are free"):
+        import_data(tmp_path / "promise.h5")
     with pytest.raises(SagnacError, match="the limit is 10,000,000"):
-        import_data(tmp_path / "sparse.h5", sample_rate_hz=1000)
+        import_data(tmp_path / "promise.h5", sample_rate_hz=1000)
 
 
 def test_nans_and_dead_channels_are_kept_and_reported(tmp_path, cli):

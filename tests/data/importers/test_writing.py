@@ -9,7 +9,6 @@ import xarray as xr
 from sagnac import SagnacError, cluster, import_data, open_dataset
 from sagnac.data import store
 from sagnac.data.importers import writing
-from sagnac.data.importers.reading import formats as mat
 from tests.data.files import class_folders, column, damage, noise, ramp, save, save_timed, snapshot, zero_middle
 
 KILLED_AFTER_FIVE_BLOCKS = """
@@ -76,13 +75,6 @@ def test_blocks_from_a_file_that_has_since_changed_are_not_resumed(tmp_path, wri
     assert np.array_equal(import_data(folder, output, overwrite=True)["otdr"][0], noise(99).T)
 
 
-def test_each_file_is_unpacked_once(tmp_path, monkeypatch):
-    unpack, unpacked = mat._Variable.unpack, []
-    monkeypatch.setattr(mat._Variable, "unpack", lambda self: unpacked.append(self.file.name) or unpack(self))
-    import_data(class_folders(tmp_path, ".mat"))
-    assert sorted(unpacked) == sorted(map(str, tmp_path.glob("*/*.mat")))
-
-
 def holed_folders(root, suffix=".mat"):
     """Eight good files, and two whose headers are whole and whose samples are not. Those come late."""
     for name in ("take2b", "take9"):
@@ -91,11 +83,11 @@ def holed_folders(root, suffix=".mat"):
 
 
 @pytest.mark.parametrize("suffix", [".mat", ".npz"])
-def test_damage_that_shows_only_in_writing_is_all_named_and_leaves_nothing(tmp_path, writes, suffix):
+def test_damage_within_compressed_samples_is_all_named_before_anything_is_written(tmp_path, writes, suffix):
     folder, before = holed_folders(tmp_path / "in", suffix), snapshot(tmp_path)
     with pytest.raises(SagnacError, match=r"2 of the inputs.*\n.*take2b.*damaged.*\n.*take9.*damaged"):
         import_data(folder, tmp_path / "out" / "d.zarr")
-    assert writes and snapshot(tmp_path) == before
+    assert not writes and snapshot(tmp_path) == before
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
@@ -106,10 +98,11 @@ def test_an_import_that_skips_such_damage_resumes(tmp_path, writes, monkeypatch,
     assert set(whole.skipped) == {"walk/take2b.mat", "walk/take9.mat"}
     assert np.array_equal(whole["otdr"][..., :200], [noise((0, k, n)).T for k in range(2) for n in range(4)])
     writes.clear()
-    writes.full_at = 14  # the first attempt begins 8 to 10 blocks, and the second needs 8
+    writes.full_at = 5
     with pytest.raises(OSError, match="No space"):
         import_data(folder, output, skip_bad=True, overwrite=overwrite)
     writes.clear()
+    writes.full_at = None
     xr.testing.assert_identical(import_data(folder, output, skip_bad=True, overwrite=overwrite), whole)
     assert len(writes) < 8
 
@@ -203,3 +196,27 @@ def test_appended_files_that_run_on_from_old_ones_are_the_same_recording(tmp_pat
         path = save_timed(tmp_path / f"{name}.npz", ramp(start, start + 150), start / 100)
         dataset = import_data(path, tmp_path / "d.zarr", append=True)
     assert column(dataset, "recording") == ["a.npz", "a.npz", "c.npz"]
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("option", ["append", "overwrite"])
+@pytest.mark.parametrize("name", ["position_m", "weather"])
+def test_a_column_that_a_user_added_is_never_lost(tmp_path, old, option, name):
+    xr.Dataset({name: ("segment", np.arange(4.0))}, attrs=open_dataset(old).attrs).to_zarr(old, mode="a")
+    before = snapshot(old)
+    with pytest.raises(SagnacError, match="did not write"):
+        import_data(class_folders(tmp_path / "new", seed=1), old, **{option: True})
+    assert snapshot(old) == before
+
+
+def test_an_import_does_not_replace_a_dataset_that_holds_its_input(old):
+    with pytest.raises(SagnacError, match="would replace the input"):
+        import_data(save(old / "otdr" / "a.npy", noise()), old, overwrite=True)
+
+
+def test_an_append_that_was_killed_between_its_renames_is_finished_by_repeating_it(tmp_path, old):
+    kill = "lambda event, _: event == 'os.rename' and not os.path.exists(sys.argv[2]) and os._exit(9)"
+    script = f"import os, sys, sagnac; sys.addaudithook({kill}); sagnac.import_data(*sys.argv[1:], append=True)"
+    new = class_folders(tmp_path / "new", seed=1)
+    assert subprocess.run([sys.executable, "-c", script, new, old], check=False).returncode == 9
+    assert import_data(new, old, append=True).sizes["segment"] == 8

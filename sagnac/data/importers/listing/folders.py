@@ -4,36 +4,39 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sagnac.data.importers.inputs import (
+    BINARY_EXTENSIONS,
     EXTENSIONS,
+    TEXT_EXTENSIONS,
     Entry,
     Findings,
     ImportOptions,
     Listing,
     Source,
-    clean_name,
     some,
     split_named,
 )
 from sagnac.data.importers.listing import published
-from sagnac.data.importers.listing.tables import read_text
+from sagnac.data.importers.tables import kind_of, read_text
+from sagnac.data.schema import clean_name
 from sagnac.errors import SagnacError
 
 MAX_FILES = 2_000_000
 LABEL_LISTS = ("label.txt", "labels.txt")
-TABLE_EXTENSIONS = (".csv", ".tsv")
 
+_ALL_EXTENSIONS = (*EXTENSIONS, *TEXT_EXTENSIONS, *BINARY_EXTENSIONS)
 _LITTER = re.compile(r"\..*|~\$.*|__macosx|__pycache__|\$recycle\.bin|thumbs\.db|desktop\.ini|.*\.zarr(\.partial)?")
 _UNFINISHED = (".crdownload", ".part", ".download", ".downloading", ".partial", ".aria2")
 Folders = tuple[str, ...]
 
-_NUMBERED = re.compile(r"[0-9]{1,2}_(.+)")
-_DATE = re.compile(r"(19|20)\d\d([-_.]?)(0[1-9]|1[0-2])\2([0-2]\d|3[01])")
+_NUMBERED = re.compile(r"([0-9]{1,2})_(.+)")
+DATE = re.compile(r"(19|20)\d\d([-_.]?)(0[1-9]|1[0-2])\2(0[1-9]|[12]\d|3[01])")
 _LINE = re.compile(
-    rf"""["']?(?P<path>.+(?:{"|".join(map(re.escape, EXTENSIONS))}))["']?(?:[\s,;]+(?P<key>.+))?""", re.I
+    rf"""["']?(?P<path>.+(?:{"|".join(map(re.escape, _ALL_EXTENSIONS))}))["']?(?:[\s,;]+(?P<key>.+))?""", re.I
 )
 
 
@@ -41,30 +44,60 @@ _LINE = re.compile(
 class Contents:
     recordings: list[Source] = field(default_factory=list)
     label_lists: list[Source] = field(default_factory=list)
-    tables: list[Source] = field(default_factory=list)
+    manifests: list[Source] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
 
 
-def walk(root: Path, findings: Findings) -> Contents:
+def walk(root: Path, options: ImportOptions, findings: Findings) -> Contents:
     """The files at or below `root`, by kind, in the order that a person would number them."""
     if not root.is_dir():
         return Contents([Source(str(root), clean_name(root.name))])
-    contents = Contents()
+    contents, doubtful = Contents(), set()
     for count, source in enumerate(_files(str(root), "", set(), findings)):
         if count == MAX_FILES:
             raise SagnacError(f"{root}: it holds over {MAX_FILES:,} files, which is the limit; name a folder within it")
         name = source.name.rpartition("/")[2].casefold()
-        if name.endswith(EXTENSIONS):
+        if name.endswith(EXTENSIONS) or (options.dtype and name.endswith(BINARY_EXTENSIONS)):
             contents.recordings.append(source)
         elif name in LABEL_LISTS:
             contents.label_lists.append(source)
-        elif name.endswith(TABLE_EXTENSIONS):
-            contents.tables.append(source)
-        elif name.endswith(_UNFINISHED) and any(f"{extension}." in name for extension in EXTENSIONS):
+        elif (kind := _kind_of_text(source)) == "matrix" or name.endswith(BINARY_EXTENSIONS):
+            contents.recordings.append(source)
+            doubtful.add(source)
+        elif kind == "labels" and not name.endswith(".txt"):
+            contents.manifests.append(source)
+        elif name.endswith(_UNFINISHED) and any(f"{extension}." in name for extension in _ALL_EXTENSIONS):
             findings.bad[source.name] = "it is an unfinished download"
         else:
             contents.others.append(source.name)
+    if beside := _beside_recordings(doubtful, contents.recordings):
+        contents.others += [source.name for source in contents.recordings if source in beside]
+        contents.recordings = [source for source in contents.recordings if source not in beside]
     return contents
+
+
+def _kind_of_text(source: Source) -> str:
+    """A CSV file that is empty or cannot be opened counts as a matrix, so that it is named as bad."""
+    path = Path(source.path)
+    if path.suffix.casefold() not in TEXT_EXTENSIONS:
+        return "other"
+    with suppress(OSError):
+        if path.stat().st_size:
+            return kind_of(path)
+    return "matrix" if path.suffix.casefold() == ".csv" else "other"
+
+
+def _beside_recordings(doubtful: set[Source], sources: list[Source]) -> set[Source]:
+    """Tables of positions or times, and unknown binary files, lie beside recordings too: at the top, or named alike."""
+    stems = {source.name.rpartition(".")[0] for source in sources if source not in doubtful}
+    has_others = bool(stems) or any("/" in source.name for source in sources)
+    return {
+        source
+        for source in doubtful
+        if (has_others and "/" not in source.name)
+        or source.name.rpartition(".")[0] in stems
+        or (stems and _kind_of_text(source) != "matrix")
+    }
 
 
 def _files(folder: str, prefix: str, seen: set[str], findings: Findings) -> Iterator[Source]:
@@ -94,11 +127,20 @@ def list_folders(root: Path, contents: Contents, options: ImportOptions, finding
     """An entry for each file, ordered by class folder and then by name."""
     folders = [tuple(source.name.split("/")[:-1]) for source in contents.recordings]
     if options.layout is not None:
+        levels = options.layout.split("/")
+        if levels[-1] == "recording" and all(len(path) == len(levels) - 1 for path in folders):  # it names the file
+            folders = [tuple(source.name.split("/")) for source in contents.recordings]
         meanings = {path: _by_layout(root, path, options.layout) for path in set(folders)}
     else:
-        is_bjtu = published.is_layout([source.name for source in contents.recordings])
+        is_bjtu = published.is_bjtu([source.name for source in contents.recordings])
         meanings = _by_convention(root, set(folders), is_bjtu=is_bjtu, has_label=options.label is not None)
-    if any(name.casefold().startswith(("val", "dev")) and split_named(name) for path in meanings for name in path):
+    if any(meaning.label.casefold() == "train" for meaning in meanings.values()) and options.layout is None:
+        findings.assume("the folder called train is a class, as those beside it are (--layout)")
+    if any(
+        name.casefold().startswith(("val", "dev")) and split_named(name) and meaning.split
+        for path, meaning in meanings.items()
+        for name in path
+    ):
         findings.assume("validation folders are training data, from which `bench` draws its own validation set")
     entries = [
         meanings[path]._replace(source=source) for source, path in zip(contents.recordings, folders, strict=True)
@@ -142,7 +184,10 @@ def _by_layout(root: Path, path: Folders, layout: str) -> Entry:
 def _by_convention(root: Path, paths: set[Folders], *, is_bjtu: bool, has_label: bool) -> dict[Folders, Entry]:
     """Folders named like a split or a date are that. One more level may differ between files, and it is the class."""
     home = root if root.is_dir() else root.parent
-    rest = {path: tuple(name for name in path if not split_named(name) and not _DATE.fullmatch(name)) for path in paths}
+    classes = _split_names_among_classes(root, paths)
+    sides = {path: [name for name in path[: len(path) - (path in classes)] if split_named(name)] for path in paths}
+    rest = {path: tuple(name for name in path if not split_named(name) and not DATE.fullmatch(name)) for path in paths}
+    rest |= {path: (*rest[path], path[-1]) for path in classes}
     filled = [names for names in rest.values() if names]
     while filled and len({names[0] for names in filled}) == 1 and all(len(names) > 1 for names in filled):
         filled = [names[1:] for names in filled]  # a folder that wraps everything, as unpacking an archive leaves
@@ -157,19 +202,41 @@ def _by_convention(root: Path, paths: set[Folders], *, is_bjtu: bool, has_label:
         path: Entry(
             None,
             label=names[-1] if names else own_label,
-            day=next((name for name in path if _DATE.fullmatch(name)), ""),
-            split=next(filter(None, map(split_named, (*reversed(path), *above))), ""),
+            day=next((name for name in path if DATE.fullmatch(name)), ""),
+            split=next(filter(None, map(split_named, (*reversed(sides[path]), *above))), ""),
         )
         for path, names in rest.items()
     }
 
 
+def _split_names_among_classes(root: Path, paths: set[Folders]) -> set[Folders]:
+    """Folders called train that hold a railway's trains: they lie beside classes, and beside no test folder."""
+    found = set()
+    for path in (path for path in paths if path and split_named(path[-1])):
+        beside = {other[-1] for other in paths if other and other[:-1] == path[:-1] and not DATE.fullmatch(other[-1])}
+        sides = {split_named(name) for name in beside}
+        if None in sides or (path[-1].casefold() == "train" and any(map(split_named, path[:-1]))):
+            if path[-1].casefold() != "train" or "test" in sides:
+                raise SagnacError(
+                    f"{root.joinpath(*path)}: it lies beside class folders, so {path[-1]} could be a split or a class; "
+                    "say which with --layout, such as --layout label, or move it"
+                )
+            found.add(path)
+    return found
+
+
 def _class_names(folders: set[str]) -> dict[str, str]:
-    """Folder names without their `NN_` prefix, unless it is all that tells two apart, as in 10_m and 20_m."""
+    """Folder names without a prefix that only orders them. The numbers in 5_ton_truck, 10_m and 20_m are no prefix."""
     spelt = {folder: folder.replace("backgroud", "background") for folder in folders}
-    bare = {name: found[1] if (found := _NUMBERED.fullmatch(name)) else name for name in spelt.values()}
-    uses = Counter(short for name, short in bare.items() if short != name)
-    return {folder: bare[name] if uses[bare[name]] == 1 else name for folder, name in spelt.items()}
+    numbered = {name: found for name in spelt.values() if (found := _NUMBERED.fullmatch(name))}
+    numbers = {int(found[1]) for found in numbered.values()}
+    is_counted = len(numbers) > 1 and min(numbers) < 2 and max(numbers) - min(numbers) < len(numbers)
+    is_uniform = (
+        numbered.keys() == set(spelt.values()) - {""} and len({len(found[1]) for found in numbered.values()}) == 1
+    )
+    bare = {name: found[2] for name, found in numbered.items() if name[0] == "0" or is_counted or is_uniform}
+    uses = Counter(bare.values())
+    return {folder: bare[name] if name in bare and uses[bare[name]] == 1 else name for folder, name in spelt.items()}
 
 
 def check_against_list(label_list: Source, entries: list[Entry], findings: Findings) -> list[Entry]:
@@ -230,8 +297,8 @@ def _match(lines: dict[str, str], files: dict[int, str]) -> dict[str, int]:
 def _classes_of_keys(pairs: list[tuple[str, str]], names: list[str]) -> dict[str, str]:
     """What each number means: BJTU's own numbering, or the folder that most files with that number are in."""
     labels = {label for _, label in pairs} - {""}
-    if published.is_layout(names) and labels.issubset(published.CLASSES):
-        return {str(number): name for number, name in enumerate(published.CLASSES)}
+    if published.is_bjtu(names) and labels.issubset(published.BJTU_CLASSES):
+        return {str(number): name for number, name in enumerate(published.BJTU_CLASSES)}
     classes: dict[str, str] = {}
     for (key, label), _ in Counter(pairs).most_common():
         if label and key not in labels and key not in classes and label not in classes.values():

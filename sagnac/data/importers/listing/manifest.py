@@ -1,16 +1,21 @@
 """A CSV manifest, which lists files or parts of them, and an event log, whose rows need not name a file."""
 
 import os
+import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from sagnac.data.importers.inputs import Entry, Findings, ImportOptions, Listing, Source, Span, clean_name, split_named
-from sagnac.data.importers.listing import tables
+from sagnac.data import units
+from sagnac.data.importers.inputs import Entry, Findings, ImportOptions, Listing, Source, Span, split_named
 from sagnac.data.importers.listing.folders import walk
-from sagnac.data.importers.listing.tables import BadCell, Row, read_rows
+from sagnac.data.importers.tables import Row, read_rows
+from sagnac.data.schema import clean_name
+from sagnac.data.units import BadCell
 from sagnac.errors import SagnacError
+
+_seconds, _metres = partial(units.measure, unit="s"), partial(units.measure, unit="m")
 
 
 def list_manifest(path: Path, folder: Path | None, options: ImportOptions, findings: Findings) -> Listing:
@@ -20,9 +25,7 @@ def list_manifest(path: Path, folder: Path | None, options: ImportOptions, findi
     entries, faults = [], []
     rows = list(read_rows(path, findings))
     for unit in ("_m", "_s"):
-        if odd := tables.point_may_group(
-            [cell for _, row in rows for name, cell in row.items() if name.endswith(unit)]
-        ):
+        if odd := units.mark_may_group([cell for _, row in rows for name, cell in row.items() if name.endswith(unit)]):
             raise SagnacError(f"{path}: the point in {odd} could mark thousands or decimals; drop it, or write {odd}0")
     if rows and options.label is None and not any("label" in row for _, row in rows):
         findings.note(f"{path.name} gives no labels; `bench` needs a label column.")
@@ -39,8 +42,9 @@ def list_manifest(path: Path, folder: Path | None, options: ImportOptions, findi
     if sources and (lost := next((entry for entry in entries if entry.source is None), None)):
         raise SagnacError(f"{lost.row}: it names no file, and other rows do; fill in its path")
     if folder is not None or not sources:
-        listed = {name for source in sources for name in (source.path, source.sagnac_path)}
-        sources += [source for source in walk(folder or home, findings).recordings if source.path not in listed]
+        listed = {Path(name).resolve() for source in sources for name in (source.path, source.sagnac_path) if name}
+        found = walk(folder or home, options, findings).recordings
+        sources += [source for source in found if Path(source.path).resolve() not in listed]
     is_timed = all(entry.time and entry.time.unit == "clock" for entry in entries)
     return Listing(sources, entries, is_event_log=is_timed or (folder is not None and any(e.time for e in entries)))
 
@@ -51,7 +55,7 @@ def _entry(row: Row, locate: Callable[[str], Source], options: ImportOptions, fi
         raise BadCell(f"split is {row['split']!r}; it must be train, test or empty")
     if split == "train" and not row["split"].casefold().startswith("train"):
         findings.assume("validation rows are training data, from which `bench` draws its own validation set")
-    time = _time(row, options.timezone, findings)
+    time = _time(row, options, findings)
     if "path" not in row and time is None:
         raise BadCell("it has neither a path nor a start and an end; fill them in, or remove the line")
     label = clean_name(options.label) if options.label is not None else row.get("label", "")
@@ -67,13 +71,13 @@ def _cell(row: Row, name: str, parse: Callable[[str], Any]) -> Any:
 
 
 def _source(row: Row, locate: Callable[[str], Source]) -> Source:
-    if (rate_hz := _cell(row, "sample_rate_hz", tables.number)) is not None and rate_hz <= 0:
+    if (rate_hz := _cell(row, "sample_rate_hz", partial(units.measure, unit="Hz"))) is not None and rate_hz <= 0:
         raise BadCell(f"sample_rate_hz is {rate_hz:g}; it must be above 0")
     if row.get("sagnac", "").isdecimal():
         row["sagnac_channel"] = row.pop("sagnac")
     return locate(row["path"])._replace(
         sagnac_path=locate(row["sagnac"]).path if "sagnac" in row else None,
-        sagnac_channel=_cell(row, "sagnac_channel", tables.count),
+        sagnac_channel=_cell(row, "sagnac_channel", units.count),
         sample_rate_hz=rate_hz,
     )
 
@@ -81,7 +85,7 @@ def _source(row: Row, locate: Callable[[str], Source]) -> Source:
 def _span(row: Row, unit: Any, names: tuple[str, str], parse: Callable[[str], Any]) -> Span | None:
     start, end = (_cell(row, name, parse) for name in names)
     if start is not None and end is None and unit in ("s", "clock") and "duration_s" in row:
-        duration_s = _cell(row, "duration_s", tables.number)
+        duration_s = _cell(row, "duration_s", _seconds)
         end = start + (round(duration_s * 1e9) if unit == "clock" else duration_s)
     if start is None and end is None:
         return None
@@ -92,21 +96,30 @@ def _span(row: Row, unit: Any, names: tuple[str, str], parse: Callable[[str], An
     return Span(unit, start, end)
 
 
-def _time(row: Row, timezone: str, findings: Findings) -> Span | None:
-    def clock(text: str) -> int:
-        return tables.clock_ns(text, row.get("day", ""), timezone)
-
-    is_clock = tables.is_clock(row.get("start", "") + row.get("end", ""))
+def _time(row: Row, options: ImportOptions, findings: Findings) -> Span | None:
+    undated = "1970-01-01" if options.name_time and not options.names_give_dates else ""
+    timezone = _cell(row, "timezone", units.zone_named) or options.timezone
+    clock = partial(units.clock_ns, day=row.get("day") or str(options.date or undated), timezone=timezone)
+    is_clock = units.is_clock(row.get("start", "") + row.get("end", ""))
     span = (
-        _span(row, "sample", ("start_sample", "end_sample"), tables.count)
-        or _span(row, "s", ("start_s", "end_s"), tables.number)
+        _span(row, "sample", ("start_sample", "end_sample"), units.count)
+        or _span(row, "s", ("start_s", "end_s"), _seconds)
         or _span(row, "clock", ("start_time", "end_time"), clock)
-        or _span(row, "clock" if is_clock else "sample", ("start", "end"), clock if is_clock else tables.count)
+        or _span(row, "clock" if is_clock else "sample", ("start", "end"), clock if is_clock else units.count)
     )
     if span is None:
         return None
     if span.unit == "clock":
-        findings.assume(f"clock times that state no zone are in {timezone} (--timezone)")
+        if "timezone" not in row:
+            findings.assume(f"clock times that state no zone are in {timezone} (--timezone)")
+        written = [row[name] for name in ("start_time", "end_time", "start", "end") if name in row]
+        if any(re.match(r"[^:]*:\d\d(?![:\d])", text) for text in written):
+            if span.end == span.start:
+                raise BadCell(f"{written[0]!r} has no seconds, so the event could be anywhere in that minute; add them")
+            findings.assume(
+                "a time without seconds may be a minute out, so no background is taken within a minute of it"
+            )
+            return span._replace(doubt_s=60.0)
     elif span.unit == "sample":
         findings.assume("spans in samples count from 0 and leave out their end")
     return span
@@ -114,16 +127,16 @@ def _time(row: Row, timezone: str, findings: Findings) -> Span | None:
 
 def _place(row: Row, findings: Findings) -> Span | None:
     if "channel" in row and "start_channel" not in row:
-        return Span("channel", channel := _cell(row, "channel", tables.count), channel + 1)
+        return Span("channel", channel := _cell(row, "channel", units.count), channel + 1)
     if "channels" in row:
-        return Span("channel", *_cell(row, "channels", tables.channel_range))
+        return Span("channel", *_cell(row, "channels", units.channel_range))
     if "last_channel" in row:
-        row["end_channel"] = str(_cell(row, "last_channel", tables.count) + 1)
+        row["end_channel"] = str(_cell(row, "last_channel", units.count) + 1)
     elif "end_channel" in row:
         findings.assume("channels count from 0, and a range leaves out end_channel (last_channel would include it)")
-    channels = _span(row, "channel", ("start_channel", "end_channel"), tables.count)
-    metres = _span(row, "m", ("start_m", "end_m"), tables.number)
-    return channels or metres or _span(row, "m", ("position_m", "position_m"), tables.number)
+    channels = _span(row, "channel", ("start_channel", "end_channel"), units.count)
+    metres = _span(row, "m", ("start_m", "end_m"), _metres)
+    return channels or metres or _span(row, "m", ("position_m", "position_m"), _metres)
 
 
 def _locator(*homes: Path) -> Callable[[str], Source]:
@@ -148,7 +161,8 @@ def _locator(*homes: Path) -> Callable[[str], Source]:
             found = Path(os.path.normpath(next((path for path in options if path.exists()), homes[0].joinpath(*parts))))
         except (OSError, ValueError, RuntimeError):
             raise BadCell(f"{typed[:80]!r} is not a usable path; check the line") from None
-        is_within = found.is_relative_to(homes[0]) and found.exists()
-        return Source(str(found), clean_name(found.relative_to(homes[0]).as_posix()) if is_within else typed)
+        if found.exists() and (found.is_relative_to(homes[0]) or not Path(typed).is_absolute()):
+            return Source(str(found), clean_name(Path(os.path.relpath(found, homes[0])).as_posix()))
+        return Source(str(found), typed)
 
     return locate

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import pandas as pd
 
 from sagnac.data.importers.inputs import Findings, ImportOptions, Listing, Source, some
 from sagnac.data.importers.planning import cutting
-from sagnac.data.importers.planning.tracks import Stretch, Track, join_tracks, place_entries
+from sagnac.data.importers.planning.tracks import Stretch, Track, join_tracks, logged_time, place_entries
 from sagnac.data.importers.reading import Part
 from sagnac.data.importers.reading.record import is_same
-from sagnac.data.schema import UNKNOWN, Header, find_background, quantity_named
+from sagnac.data.schema import UNKNOWN, Header, find_background, refuse_respelt
+from sagnac.data.units import FIRST_CLOCK_NS, conversion, quantity_named
 from sagnac.errors import SagnacError
 
 STATED = {
@@ -34,15 +35,39 @@ class Plan:
     origins: np.ndarray
     """For each segment, its track, its first sample and its first channel."""
 
-    @property
-    def sources(self) -> set[Source]:
-        """The files in which a segment starts."""
-        starts = ((self.tracks[number], start) for number, start, _ in self.origins.tolist())
-        return {track.source_at(start) for track, start in starts}
+
+def plan_import(
+    listing: Listing,
+    probed: Mapping[Source, list[Part] | str],
+    options: ImportOptions,
+    old: Header | None,
+    findings: Findings,
+) -> Plan:
+    """Plan the dataset, or refuse with every bad file that listing, reading and planning found."""
+    findings.bad.update({source.name: found for source, found in probed.items() if isinstance(found, str)})
+    parts = [part for found in probed.values() if not isinstance(found, str) for part in found]
+    plan = _plan_segments(listing, _agree(parts, options, listing.defaults, old, findings), options, findings)
+    header = plan.header
+    classes = list(dict.fromkeys((*(old.classes if old else ()), *header.classes)))
+    refuse_respelt(classes, "join them with --rename {1}={0}, or rename one to keep them apart")
+    published = name if (name := listing.defaults.get("background_class")) in classes else None
+    background = find_background(classes, options.background_class or (old and old.background_class) or published)
+    if classes and background is None:
+        findings.assume("no class is background, so NAR and FNR do not apply (--background)")
+    if header.sample_rate_hz is None:
+        findings.assume("the rate is unknown, so frequencies are in cycles a sample (--sample-rate)")
+    if header.quantity == UNKNOWN:
+        findings.assume("the quantity is unknown (--quantity)")
+    attrs = {
+        "settings": options.model_dump(mode="json", exclude_none=True),
+        "assumptions": findings.assumptions,
+        "notes": findings.notes,
+        "skipped": dict(sorted(findings.bad.items())),
+    }
+    return replace(plan, header=replace(header, background_class=background, attrs=attrs))
 
 
-def plan_segments(listing: Listing, parts: list[Part], options: ImportOptions, findings: Findings) -> Plan:
-    """Plan the dataset, or refuse with every bad file that listing, probing and planning found."""
+def _plan_segments(listing: Listing, parts: list[Part], options: ImportOptions, findings: Findings) -> Plan:
     tracks = join_tracks(parts, findings)
     stretches = place_entries(listing.entries, tracks, findings) if tracks else []
     file_is_segment = listing.file_is_segment and options.segment_length is None and not options.whole
@@ -62,10 +87,11 @@ def plan_segments(listing: Listing, parts: list[Part], options: ImportOptions, f
         raise SagnacError(f"no segment is left. {' '.join(findings.notes)} Check the rows and --segment-length")
     classes = list(dict.fromkeys(entry.label for entry in listing.entries if entry.label))
     if label := _unlogged_label(listing, classes, options, findings):
-        segments = _with_unlogged(segments, stretches, tracks, label, options, findings)
+        segments = _with_unlogged(segments, listing, tracks, label, options, findings)
         classes.insert(0, label)
     table = _table(segments, tracks, options.timezone)
-    classes = [name for name in dict.fromkeys(classes) if name in set(table["label"].unique())]
+    kept = set(table["label"].unique())
+    classes = [name for name in dict.fromkeys(classes) if name in kept]
     origins = np.array([(segment.track, segment.start, segment.channel) for segment in segments])
     return Plan(_header(segments, tracks, classes), table, tracks, origins)
 
@@ -85,14 +111,14 @@ def _unlogged_label(listing: Listing, classes: list[str], options: ImportOptions
     named = options.background_class or find_background(classes, None)
     if options.unlogged == "background" or (options.unlogged is None and listing.is_event_log and named not in classes):
         return named or "background"
-    if options.unlogged is None and any(entry.time for entry in listing.entries):
+    if options.unlogged is None and not listing.file_is_segment and any(entry.time for entry in listing.entries):
         findings.assume("time outside the listed spans is left out (--unlogged background would import it)")
     return None
 
 
 def _with_unlogged(
     segments: list[Stretch],
-    logged: list[Stretch],
+    listing: Listing,
     tracks: list[Track],
     label: str,
     options: ImportOptions,
@@ -103,7 +129,7 @@ def _with_unlogged(
         if rate_hz is None:
             raise SagnacError("--margin is in seconds, and the files state no rate; give --sample-rate")
         margin = round(options.margin_s * rate_hz)
-    quiet = cutting.unlogged_segments(logged, segments, tracks, label, margin)
+    quiet = cutting.unlogged_segments(logged_time(listing.entries, tracks, findings), segments, tracks, label, margin)
     quiet = [segment for segment in quiet if _is_good(segment, tracks, findings)]
     distance = f"{margin / rate_hz:g} s" if rate_hz else f"{margin:,} samples"
     findings.assume(
@@ -115,7 +141,7 @@ def _with_unlogged(
 
 def _table(segments: list[Stretch], tracks: list[Track], timezone: str) -> pd.DataFrame:
     # Segments that were cut from one file share a take. Of files that are a segment each, nothing is known.
-    is_cut = max(Counter(segment.track for segment in segments).values()) > 1
+    is_cut = max(Counter(tracks[segment.track].parts[0].source.name for segment in segments).values()) > 1
     rows = []
     for number, start, _, channel, _, entry in segments:
         track = tracks[number]
@@ -128,11 +154,14 @@ def _table(segments: list[Stretch], tracks: list[Track], timezone: str) -> pd.Da
     table = pd.DataFrame(dict(zip(("label", "recording", "day", "split", "source"), text, strict=True)), dtype=object)
     if any(clock is not None for clock in clocks_ns):
         table["start_time"] = np.array(clocks_ns, dtype="datetime64[ns]")
-        days = table["start_time"].dt.tz_localize("UTC").dt.tz_convert(timezone).dt.strftime("%Y-%m-%d").fillna("")
+        # Without a rate, only the start of a file is known, and it gives the day.
+        starts = pd.Series(np.array([tracks[segment.track].first.start_ns for segment in segments], "datetime64[ns]"))
+        times = table["start_time"].fillna(starts).where(starts >= pd.Timestamp(FIRST_CLOCK_NS))
+        days = times.dt.tz_localize("UTC").dt.tz_convert(timezone).dt.strftime("%Y-%m-%d").fillna("")
         table["day"] = table["day"].where(table["day"] != "", days.astype(object))
     if not np.isnan(starts_m).all():
         table["start_m"] = starts_m
-    stated = [bool(segment.entry.recording or tracks[segment.track].recording) for segment in segments]
+    stated = [bool(s.entry.recording or tracks[s.track].recording) and not s.entry.is_guessed for s in segments]
     if (guessed := (table["recording"] != "") & ~np.array(stated)).any():
         table["recording_guessed"] = guessed
     if not all(tracks[s.track].is_whole_file(s.start, s.n_samples, s.n_channels) for s in segments):
@@ -169,20 +198,42 @@ def _header(segments: list[Stretch], tracks: list[Track], classes: list[str]) ->
     )
 
 
-def agree(parts: list[Part], options: ImportOptions, defaults: Mapping[str, Any], findings: Findings) -> list[Part]:
+def _agree(
+    parts: list[Part], options: ImportOptions, defaults: Mapping[str, Any], old: Header | None, findings: Findings
+) -> list[Part]:
     """The parts that agree with most, with their metadata completed from `options`, then from `defaults`."""
+    parts = _in_one_unit(parts, old.units if old and old.units != UNKNOWN else None)
     for name in STATED:
         parts = _settle(parts, name, options, defaults.get(name), findings)
     parts = _keep_commonest(parts, lambda part: part.loop is not None, _has_or_lacks_loop, findings)
-    if any(part.record.axis_is_assumed for part in parts):
-        findings.assume("the longer axis of each array is time (--time-axis)")
+    if all(part.record.format == "WAV" for part in parts):  # each type has its own full scale
+        cause = "its samples are {}, and those of most files are {}; save all in one encoding".format
+        parts = _keep_commonest(parts, lambda part: part.record.dtype, cause, findings)
+    for text in dict.fromkeys(text for part in parts for text in part.record.assumptions):
+        findings.assume(text)
     if any(part.loop_ratio != (1, 1) for part in parts):
         findings.note("The Sagnac signal is resampled to the rate of the φ-OTDR.")
     if any(part.loop and part.loop.n_samples != part.record.n_samples for part in parts):
         findings.assume("each Sagnac signal starts with its φ-OTDR record")
-    if short := [part.source.name for part in parts if part.record.ends_early]:
-        findings.note(f"These files end before their header says, and what they hold is imported: {some(short)}.")
+    for text in dict.fromkeys(text for part in parts for text in part.record.notes):
+        findings.note(f"{text}: {some(list(dict.fromkeys(p.source.name for p in parts if text in p.record.notes)))}.")
     return parts
+
+
+def _in_one_unit(parts: list[Part], unit: str | None) -> list[Part]:
+    """Samples in `unit`, or else in the commonest one, wherever their own converts to it."""
+    stated = Counter(part.record.units for part in parts if part.record.units)
+    unit = unit or max(stated, key=stated.__getitem__, default="")
+
+    def converted(part: Part) -> Part:
+        record = part.record
+        if record.units in (None, unit) or (factor := conversion(record.units, unit)) is None:
+            return part
+        if factor != 1:
+            record = record.scaled(factor).noting(f"These files are converted from {record.units} to {unit}")
+        return part._replace(record=record._replace(units=unit))
+
+    return [converted(part) for part in parts]
 
 
 def _has_or_lacks_loop(has_loop: bool, _: bool) -> str:

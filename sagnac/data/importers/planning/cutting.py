@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from sagnac.data.importers.inputs import Entry, Findings, ImportOptions, some
-from sagnac.data.importers.planning.tracks import Stretch, Track
+from sagnac.data.importers.planning.tracks import Samples, Stretch, Track
 from sagnac.errors import SagnacError
 
 MAX_SEGMENTS = 10_000_000
@@ -17,7 +17,7 @@ MAX_SEGMENTS = 10_000_000
 def name_of(stretch: Stretch, tracks: list[Track]) -> str:
     """The row or the file to blame."""
     track, entry = tracks[stretch.track], stretch.entry
-    return entry.row if entry.time or entry.place else track.source_at(stretch.start).name
+    return entry.row if entry.row and (entry.time or entry.place) else track.source_at(stretch.start).name
 
 
 def join_files(stretches: list[Stretch]) -> list[Stretch]:
@@ -39,11 +39,11 @@ def choose_width(stretches: list[Stretch], tracks: list[Track], options: ImportO
     ranges = [stretch.n_channels for stretch in stretches if stretch.entry.place]
     counts = Counter(track.n_channels for track in tracks for _ in track.parts)
     width = options.segment_channels or min(ranges, default=counts.most_common(1)[0][0])
-    if options.segment_channels is None and ranges:
+    if options.segment_channels is None and len(set(ranges)) > 1:
         findings.assume(f"a segment has {width} channels, as the narrowest range has (--segment-channels)")
     for track in tracks:
         if track.n_channels < width or (track.n_channels > width and not ranges and not options.segment_channels):
-            remedy = "check --segment-channels" if options.segment_channels else "cut all with --segment-channels"
+            remedy = "check --segment-channels" if options.segment_channels else "give --segment-channels or --channels"
             cause = f"it is misshapen: it has {track.n_channels:,} channels, not {width:,}; {remedy}"
             findings.bad.update({part.source.name: cause for part in track.parts})
     return width
@@ -131,9 +131,13 @@ def drop_disputed(
     by_track = defaultdict(list)
     for stretch in stretches:
         by_track[stretch.track].append(stretch)
-    rivals = {number: _Rivals(shared) for number, shared in by_track.items() if len(shared) > 1}
-    if not rivals:
+    if len(by_track) == len(stretches):
         return segments
+    rivals = {
+        number: _Rivals(shared)
+        for number, shared in by_track.items()
+        if len({(stretch.entry.label, stretch.entry.split) for stretch in shared}) > 1
+    }
     kept: dict[tuple[int, ...], Stretch] = {}
     disputed, repeats = [], 0
     for segment in segments:
@@ -181,7 +185,7 @@ def join_recordings(events: list[Stretch], tracks: list[Track]) -> None:
 
 
 def unlogged_segments(
-    events: list[Stretch], segments: list[Stretch], tracks: list[Track], label: str, margin: int
+    logged: list[Samples], segments: list[Stretch], tracks: list[Track], label: str, margin: int
 ) -> list[Stretch]:
     """Segments at least `margin` samples from every event, anywhere on the fibre.
 
@@ -195,6 +199,7 @@ def unlogged_segments(
     tiles = [sorted(found) for found in channels.values()]
     if sum(track.n_samples // length for track in tracks) * min(map(len, tiles)) > MAX_SEGMENTS:
         raise SagnacError(f"the unlogged time makes over {MAX_SEGMENTS:,} segments, the limit; import fewer files")
+    events = [Stretch(*samples, 0, 0, Entry(None)) for samples in logged]
     busy, used = _by_track(events + segments), _by_track(segments)
     quiet: list[Stretch] = []
     for number, track in enumerate(tracks):
@@ -218,7 +223,7 @@ def _quiet_starts(busy: list[Stretch], n_samples: int, length: int, margin: int)
     starts: list[int] = []
     free_from = 0
     for stretch in busy:
-        starts += range(free_from, stretch.start - margin - length + 1, length)
+        starts += range(free_from, min(stretch.start - margin, n_samples) - length + 1, length)
         free_from = max(free_from, stretch.stop + margin)
     return [*starts, *range(free_from, n_samples - length + 1, length)]
 

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
@@ -10,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sagnac.data.importers import reading
-from sagnac.data.importers.inputs import Entry, Findings, Source, Span, some
+from sagnac.data.importers.inputs import BadFile, Entry, Findings, Source, Span, some
 from sagnac.data.importers.reading import Part
-from sagnac.data.importers.reading.record import BadFile, DamagedFile, Record
+from sagnac.data.importers.reading.record import DamagedFile, Record
+from sagnac.data.units import FIRST_CLOCK_NS
 from sagnac.errors import SagnacError
 from sagnac.jobs import Abandoned
 
@@ -62,15 +64,19 @@ class Track:
         index = self.part_at(sample)
         record = self.parts[index].record
         if record.start_ns is None or record.sample_rate_hz is None:
-            return None
-        return record.start_ns + round((sample - self.starts[index]) * 1e9 / record.sample_rate_hz)
+            return record.start_ns if sample == self.starts[index] else None
+        return record.start_ns + round(
+            (sample - self.starts[index]) * (record.period_ns or 1e9 / record.sample_rate_hz)
+        )
 
     def sample_at(self, clock_ns: int) -> int:
         """The sample nearest to a moment, which may lie outside the track."""
         index = max(0, bisect_right(self.parts, clock_ns, key=lambda part: part.record.start_ns or 0) - 1)
         record = self.parts[index].record
         assert record.start_ns is not None and record.sample_rate_hz is not None
-        return self.starts[index] + round((clock_ns - record.start_ns) * record.sample_rate_hz / 1e9)
+        return self.starts[index] + round(
+            (clock_ns - record.start_ns) / (record.period_ns or 1e9 / record.sample_rate_hz)
+        )
 
     def read(self, start: int, stop: int, channel: int, n_channels: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The φ-OTDR (channel, time) and Sagnac (1, time) samples, in a piece from each file, each in its own type."""
@@ -98,7 +104,10 @@ def join_tracks(parts: list[Part], findings: Findings) -> list[Track]:
     for part in sorted(timed, key=lambda part: part.record.start_ns or 0):
         record = part.record
         assert record.start_ns is not None and record.sample_rate_hz is not None
-        if recording_end_ns is None or record.start_ns > recording_end_ns + SAME_RECORDING_WITHIN_S * 1e9:
+        if (
+            recording_end_ns is None
+            or record.start_ns > recording_end_ns + record.tick_ns + SAME_RECORDING_WITHIN_S * 1e9
+        ):
             recording = part.source.name + (f" from sample {record.first_sample}" if record.first_sample else "")
         fibre = (record.n_channels, round(record.start_m or 0.0, 2))
         track = latest.get(fibre)
@@ -107,7 +116,9 @@ def join_tracks(parts: list[Part], findings: Findings) -> list[Track]:
             track.starts.append(track.n_samples)
             track.parts.append(part)
         else:
-            overlapping += [part.source.name] * (gap is not None and gap < 0)
+            overlapping += [part.source.name] * (
+                gap is not None and gap * 1e9 / record.sample_rate_hz < -record.tick_ns
+            )
             track = latest[fibre] = Track([part], [0], recording)
             tracks.append(track)
         recording_end_ns = max(recording_end_ns or record.start_ns, track.clock_at(track.n_samples) or 0)
@@ -149,57 +160,91 @@ class _Outside(Exception):
     """Why a row fits no part of the files."""
 
 
+class _Place(NamedTuple):
+    """Where a record lies on its track, and in its file."""
+
+    track: int
+    start: int
+    stop: int
+    in_file: int
+
+
+Samples = tuple[int, int, int]
+"""A track, a start and a stop."""
+
+
 class _Placer:
     def __init__(self, tracks: list[Track]) -> None:
         self.tracks = tracks
-        self.places: dict[Source, list[tuple[int, int, int]]] = defaultdict(list)
+        self.places: dict[Source | None, list[_Place]] = defaultdict(list)
         for number, track in enumerate(tracks):
-            for part, start in zip(track.parts, track.starts, strict=True):
-                self.places[part.source].append((number, start, start + part.record.n_samples))
+            self.places[None].append(_Place(number, 0, track.n_samples, 0))
+            for (source, record, *_), start in zip(track.parts, track.starts, strict=True):
+                self.places[source].append(_Place(number, start, start + record.n_samples, record.first_sample))
+        for places in self.places.values():
+            places.sort(key=lambda place: place.in_file)
         timed = [track for track in tracks if track.recording]
         self.starts_ns = [track.clock_at(0) or 0 for track in timed]
         self.latest_ends_ns = list(accumulate((track.clock_at(track.n_samples) or 0 for track in timed), max))
 
-    def in_time(self, entry: Entry) -> list[tuple[int, int, int]]:
-        """The tracks and samples that `entry` covers: several, if it runs across a gap."""
-        places = self.places[entry.source] if entry.source else None
-        if entry.time is None:
-            return places or []
-        if entry.time.unit == "clock":
-            return self._by_clock(entry.time, sorted({place[0] for place in places}) if places else None)
-        places = places or [(number, 0, track.n_samples) for number, track in enumerate(self.tracks)]
-        if len(places) > 1:
+    def in_time(self, entry: Entry) -> list[Samples]:
+        """The samples that `entry` covers: several runs, if it lies across a gap."""
+        places, span = self.places[entry.source], entry.time
+        if span is None:
+            return [place[:3] for place in places]
+        if span.unit == "clock":
+            return self._by_clock(span, {place.track for place in places} if entry.source else None)
+        if len(places) > 1 and entry.source is None:
             raise SagnacError(
                 f"{entry.row}: its span could count from the start of any of {len(places)} records; "
                 "add a path column, or give start_time and end_time as clock times"
             )
-        number, first, last = places[0]
-        rate_hz = 1 if entry.time.unit == "sample" else self.tracks[number].first.sample_rate_hz
+        if len(places) > 1 and span.unit == "s":
+            if (start_ns := self.tracks[places[0].track].clock_at(places[0].start)) is None:
+                raise SagnacError(f"{entry.row}: the times in its file have gaps; give start_sample and end_sample")
+            clock = Span("clock", start_ns + round(span.start * 1e9), start_ns + round(span.end * 1e9))
+            return self._by_clock(clock, {place.track for place in places})
+        start, stop = self.in_samples(entry, places[0])
+        if start < 0 or stop > (length := places[-1].in_file + places[-1].stop - places[-1].start):
+            raise _Outside(f"it spans samples {start:,} to {stop:,}, and the file has {length:,}")
+        first, last = (bisect_right(places, end, key=lambda place: place.in_file) for end in (start, stop - 1))
+        found = (
+            (at.track, at.start + max(0, start - at.in_file), min(at.stop, at.start + stop - at.in_file))
+            for at in places[max(0, first - 1) : last]
+        )
+        return [samples for samples in found if samples[1] < samples[2]]
+
+    def in_samples(self, entry: Entry, place: _Place) -> tuple[int, int]:
+        """A span in samples or seconds, as samples from the start of its file."""
+        assert entry.time is not None
+        rate_hz = 1 if entry.time.unit == "sample" else self.tracks[place.track].first.sample_rate_hz
         if rate_hz is None:
             raise SagnacError(f"{entry.row}: its span is in seconds, and the file states no rate; give --sample-rate")
-        start, stop = (round(end * rate_hz) for end in entry.time[1:])
-        if start < 0 or start >= last - first or first + stop > last:
-            raise _Outside(f"it spans samples {start:,} to {stop:,}, and the file has {last - first:,}")
-        return [(number, first + start, first + max(stop, start + 1))]
+        start = round(entry.time.start * rate_hz)
+        return start, max(round(entry.time.end * rate_hz), start + 1)
 
-    def _by_clock(self, span: Span, numbers: list[int] | None) -> list[tuple[int, int, int]]:
-        start_ns, end_ns = int(span.start), int(span.end)
-        if not self.starts_ns or (numbers and numbers[-1] >= len(self.starts_ns)):
-            raise _Outside("it gives clock times, and the files state no start time and rate; use start_s and end_s")
+    def at_clock(self, start_ns: int, end_ns: int) -> list[Samples]:
+        """What every track recorded between two moments."""
         found = []
-        for number in numbers or range(
-            bisect_left(self.latest_ends_ns, start_ns), bisect_right(self.starts_ns, end_ns)
-        ):
+        for number in range(bisect_left(self.latest_ends_ns, start_ns), bisect_right(self.starts_ns, end_ns)):
             track = self.tracks[number]
             start = track.sample_at(start_ns)
             stop = max(track.sample_at(end_ns), start + 1)
             if start < track.n_samples and stop > 0:
                 found.append((number, max(start, 0), min(stop, track.n_samples)))
+        return found
+
+    def _by_clock(self, span: Span, numbers: set[int] | None) -> list[Samples]:
+        if not self.starts_ns or (numbers and max(numbers) >= len(self.starts_ns)):
+            raise _Outside(
+                "it gives clock times, and the files state no start time and rate; "
+                "give --name-time and --sample-rate, or use start_s and end_s"
+            )
+        found = [at for at in self.at_clock(int(span.start), int(span.end)) if numbers is None or at[0] in numbers]
         if not found:
             first, last = (clock_text(ns) for ns in (self.starts_ns[0], self.latest_ends_ns[-1]))
-            raise _Outside(
-                f"nothing was recorded then; the files lie within {first} to {last} UTC, so check --timezone"
-            )
+            option = "--timezone" if self.starts_ns[0] >= FIRST_CLOCK_NS else "--date"
+            raise _Outside(f"nothing was recorded then; the files lie within {first} to {last} UTC, so check {option}")
         return found
 
     def along_fibre(self, entry: Entry, track: Track) -> tuple[int, int]:
@@ -214,6 +259,9 @@ class _Placer:
                     f"{entry.row}: its range is in metres, and the file states no spacing; give --channel-spacing"
                 )
             first, end = _channels_within(place, record.start_m or 0.0, record.channel_spacing_m, track.n_channels)
+        elif place.unit == "middle":
+            first = (track.n_channels - end) // 2
+            end += first
         elif part.holds_loop and end <= record.n_channels:
             first, end = (edge - (edge > part.loop_channel) for edge in (first, end))
         if not 0 <= first < end <= track.n_channels:
@@ -223,7 +271,7 @@ class _Placer:
 
 def _channels_within(place: Span, start_m: float, spacing_m: float, n_channels: int) -> tuple[int, int]:
     """The channels between two distances, both included, or the nearest one if none lies between."""
-    low, high = ((end - start_m) / spacing_m for end in place[1:])
+    low, high = ((end - start_m) / spacing_m for end in (place.start, place.end))
     first, last = math.ceil(low - 1e-6), math.floor(high + 1e-6)
     if first > last:
         first = last = round((low + high) / 2)
@@ -240,14 +288,44 @@ def place_entries(entries: list[Entry], tracks: list[Track], findings: Findings)
     for entry in entries:
         if entry.source is not None and entry.source not in placer.places:
             continue  # its file is bad, and has been named
-        places = []
         try:
-            places = placer.in_time(entry)
-            stretches += [Stretch(*place, *placer.along_fibre(entry, tracks[place[0]]), entry) for place in places]
+            found = placer.in_time(entry)
+            stretches += [Stretch(*samples, *placer.along_fibre(entry, tracks[samples[0]]), entry) for samples in found]
         except _Outside as cause:
-            findings.bad[entry.row] = str(cause)
-            if entry.time:  # the row is left out later, but its time must not become background
-                stretches += [Stretch(*at, 0, tracks[at[0]].n_channels, entry._replace(place=None)) for at in places]
+            findings.bad[entry.row or (entry.source.name if entry.source else "")] = str(cause)
     # Keeping a track's stretches together lets each file be read once.
     ranks = {number: rank for rank, number in enumerate(dict.fromkeys(stretch.track for stretch in stretches))}
     return sorted(stretches, key=lambda s: (s.track if placer.starts_ns else ranks[s.track], s.start))
+
+
+def logged_time(entries: list[Entry], tracks: list[Track], findings: Findings) -> list[Samples]:
+    """All that may hold a logged event, and so is no background: under bad rows too, and in every copy of a file."""
+    placer, found = _Placer(tracks), list[Samples]()
+    copies: dict[str | None, list[_Place]] = defaultdict(list)
+    for source, places in placer.places.items():
+        copies[source.path if source else None] += places
+    for entry in entries:
+        span, places = entry.time, copies[entry.source.path if entry.source else None]
+        if span and span.unit == "clock":
+            doubt_ns = round(span.doubt_s * 1e9)
+            on_clock = placer.at_clock(int(span.start) - doubt_ns, int(span.end) + doubt_ns)
+            is_lost = entry.source and not {at[0] for at in on_clock} & {place.track for place in places}
+            found += on_clock + ([place[:3] for place in places] if is_lost else [])
+            continue
+        for place in places:
+            start, stop = place.start, place.stop
+            if span is not None:
+                start, stop = (place.start - place.in_file + end for end in placer.in_samples(entry, place))
+            # A row that starts beyond its file is a mistake, and its event could be anywhere in it.
+            is_lost = len(places) == 1 and start >= place.stop
+            found.append(place[:3] if is_lost else (place.track, start, stop))
+            if (track := tracks[place.track]).recording and place.start <= start < place.stop:
+                found += placer.at_clock(track.clock_at(start) or 0, track.clock_at(stop) or 0)
+        with suppress(_Outside):
+            found += placer.in_time(entry) if entry.source in placer.places else []
+    untimed = [place[:3] for place in copies[None] if not tracks[place.track].recording]
+    if untimed and any(entry.source is None and entry.time and entry.time.unit == "clock" for entry in entries):
+        names = some([tracks[number].parts[0].source.name for number, _, _ in untimed])
+        findings.note(f"These files have no clock, so the log cannot speak of them, and they are left out: {names}.")
+        found += untimed
+    return found

@@ -1,21 +1,23 @@
 """Step 2, read: what each file holds or why it is bad, and then its samples."""
 
+import errno
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from fractions import Fraction
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
-from sagnac.data.importers.inputs import ImportOptions, Source
-from sagnac.data.importers.reading import formats, vendor
-from sagnac.data.importers.reading.record import MAX_CHANNELS, SLAB_BYTES, BadFile, DamagedFile, Record, is_same
-from sagnac.data.importers.reading.variables import Deferred, channels_by_time, find_records
+from sagnac.data.importers import tables
+from sagnac.data.importers.inputs import BINARY_EXTENSIONS, TEXT_EXTENSIONS, BadFile, ImportOptions, Source
+from sagnac.data.importers.reading import formats, variables, vendor
+from sagnac.data.importers.reading import record as limits
+from sagnac.data.importers.reading.record import MAX_CHANNELS, DamagedFile, Record, is_same
 from sagnac.jobs import run_units
 
 _MOST_SURPLUS = 0.01
@@ -23,8 +25,20 @@ _MOST_LAG_S = 0.01
 _FILTER_REACH = 10
 """Samples of the slower rate on each side of `resample_poly`'s filter."""
 _FILES_A_UNIT = 64
-
-_SIGNATURES = {b"\x93NUMPY": "NPY", b"PK\x03\x04": "NPZ", b"\x89HDF": "HDF5", b"MATLAB 7.3": "HDF5", b"MATLAB 5": "MAT"}
+_SIGNATURES = {
+    b"\x93NUMPY": "NPY", b"PK\x03\x04": "NPZ", b"\x89HDF": "HDF5", b"MATLAB 7.3": "HDF5", b"MATLAB 5": "MAT",
+    b"RIFF": "WAV", b"RIFX": "WAV", b"RF64": "WAV", b"TDSm": "TDMS",
+}  # fmt: skip
+_IMPOSTORS = {
+    b"<": "it is a web page, not a recording; download it again",
+    b"version https://git-lfs": "it is a Git LFS pointer, not a recording; fetch it with `git lfs pull`",
+    b"# Created by Octave": "it is in Octave's text format; save it with `save -v7`",
+    b"CDF\x01": "it is netCDF 3; save it as netCDF 4",
+    b"CDF\x02": "it is netCDF 3; save it as netCDF 4",
+}
+_BY_EXTENSION = {".mat": "MAT", ".sgy": "SEG-Y", ".segy": "SEG-Y", ".das": "SENTEK", ".raw": "SINTELA_BINARY"}
+_LOADERS = formats.LOADERS | vendor.LOADERS
+_READ_IN_SLABS = ("NPY", "HDF5", "headerless")
 _ONE_LARGE_SLAB_AT_A_TIME = threading.Lock()
 
 
@@ -77,7 +91,9 @@ class Part(NamedTuple):
         margin = -(-_FILTER_REACH // min(up, down))
         first, last = max(0, start // up - margin), -(-stop // up) + margin
         samples = read(self.loop, channel, first * down, min(last * down, self.loop.n_samples))
-        resampled = resample_poly(samples.astype(float), up, down, axis=1, padtype="edge")
+        # The filter's phases differ a little in gain, which would turn an offset into a tone.
+        signal, gain = resample_poly(np.vstack([samples, np.ones(samples.shape)]), up, down, axis=1, padtype="edge")
+        resampled = (signal / gain)[None]
         return resampled[:, start - first * up : stop - first * up].astype(self.loop_dtype)
 
 
@@ -104,140 +120,116 @@ def with_loop(part: Part, loop: Record, channel: int | None, rates_hz: tuple[flo
     return part._replace(loop_ratio=ratio.as_integer_ratio())
 
 
-Probed = Mapping[Source, list[Part] | str]
-"""The parts of each good file, and the cause for each bad one."""
+def probe_files(sources: list[Source], options: ImportOptions) -> Mapping[Source, list[Part] | str]:
+    """The parts of each good file, and the cause for each bad one. Whatever is compressed is unpacked to check it."""
+    size = max(1, min(_FILES_A_UNIT, len(sources) // 16))
+    units = [sources[start : start + size] for start in range(0, len(sources), size)]
+    found = run_units(partial(_probe_some, options), units, "Checking files", threads=2)
+    return dict(zip(sources, (result for unit in found for result in unit), strict=True))
 
 
-def probe_files(sources: list[Source], options: ImportOptions) -> Probed:
-    """Deferred records are not unpacked: `find_damage` or reading them does that."""
-    examine = partial(_probe, options)
-    first = _each(examine, sources[:1], threads=1)
-    # Reading headers alone is work for the interpreter, where a second thread only gets in the way.
-    rest = _each(examine, sources[1:], threads=1 if _is_deferred(first[0]) else 2)
-    return dict(zip(sources, first + rest, strict=True))
-
-
-def find_damage(probed: Probed, sources: Iterable[Source]) -> dict[Source, str]:
-    """The cause for each of `sources` that probed well and cannot be unpacked."""
-    records = {source: found[0].record for source in sources if _is_deferred(found := probed[source])}
-    causes = _each(check, list(records.values()), threads=2)
-    return {source: cause for source, cause in zip(records, causes, strict=True) if cause is not None}
-
-
-def _is_deferred(found: Any) -> TypeGuard[list[Part]]:
-    return not isinstance(found, str) and found[0].record.is_deferred
-
-
-def _each(examine: Callable[[Any], Any], files: list[Any], threads: int) -> list[Any]:
-    """What `examine` gives for each file, or the cause if it is bad."""
-    size = max(1, min(_FILES_A_UNIT, len(files) // 16))
-    units = [files[start : start + size] for start in range(0, len(files), size)]
-    found = run_units(partial(_examine_some, examine), units, "Checking files", threads=threads)
-    return [result for unit in found for result in unit]
-
-
-def _examine_some(examine: Callable[[Any], Any], files: list[Any]) -> list[Any]:
-    results = []
-    for file in files:
+def _probe_some(options: ImportOptions, sources: list[Source]) -> list[list[Part] | str]:
+    results: list[list[Part] | str] = []
+    for source in sources:
         try:
-            results.append(examine(file))
+            results.append(_parts(options, source))
         except BadFile as cause:
             results.append(str(cause))
     return results
 
 
-def _probe(options: ImportOptions, source: Source) -> list[Part]:
-    records, loop = probe(source.path, options)
+def _parts(options: ImportOptions, source: Source) -> list[Part]:
+    if source.sample_rate_hz is not None:
+        options = options.model_copy(update={"sample_rate_hz": source.sample_rate_hz})
+    records, loop = _probe(source.path, options)
     if source.sample_rate_hz is not None:
         if not is_same(records[0].sample_rate_hz or source.sample_rate_hz, source.sample_rate_hz):
             raise BadFile(f"it states {records[0].sample_rate_hz:g} Hz, and its row {source.sample_rate_hz:g} Hz")
         records = [record._replace(sample_rate_hz=source.sample_rate_hz) for record in records]
+    if source.start_ns is not None:
+        if len(records) > 1 and records[0].start_ns is None:
+            raise BadFile("its times have gaps and no start, so --name-time cannot place it; save each stretch apart")
+        tick_ns = 0 if "%f" in (pattern := options.name_time or "") else 10**9 * (1 if "%S" in pattern else 60)
+        shift_ns = source.start_ns - (records[0].start_ns or 0)
+        records = [record._replace(start_ns=(record.start_ns or 0) + shift_ns, tick_ns=tick_ns) for record in records]
     channel = options.sagnac_channel if source.sagnac_channel is None else source.sagnac_channel
     if source.sagnac_path is not None:
         loop = _probe_loop(source.sagnac_path, options)
     if loop is None and channel is None:
         return [Part(source, record) for record in records]
     if loop is not None and len(records) > 1:
-        raise BadFile("its clock has gaps, so a Sagnac file cannot be matched to it; save each stretch apart")
+        raise BadFile("its clock has gaps, so a Sagnac signal cannot be matched to it; save each stretch apart")
     rates_hz = (options.sample_rate_hz, options.sagnac_rate_hz)
     return [with_loop(Part(source, record), loop or record, channel, rates_hz) for record in records]
 
 
 def _probe_loop(path: str, options: ImportOptions) -> Record:
+    own = {"variable": None, "time_axis": None, "sample_rate_hz": options.sagnac_rate_hz, "channel_count": 1}
     try:
-        records, loop = probe(path, options.model_copy(update={"variable": None, "time_axis": None}))
-        check(records[0])
+        records, loop = _probe(path, options.model_copy(update=own))
+        if len(records) > 1:
+            raise BadFile("its clock has gaps; save each stretch apart")
     except BadFile as cause:
         raise BadFile(f"its Sagnac file {path} is bad: {cause}") from None
     return loop or records[0]
 
 
-def probe(path: str, options: ImportOptions) -> tuple[list[Record], Record | None]:
-    """The records in a file, and its Sagnac variable if it has one. Raises `BadFile` with the cause."""
+def _probe(path: str, options: ImportOptions) -> tuple[list[Record], Record | None]:
+    """The records in a file, and its Sagnac variable if it has one."""
     with _causes():
-        records, loop = _records(path, options)
-        if not records:
-            raise BadFile("it holds no samples")
-        if (channels := max(record.n_channels for record in records)) > MAX_CHANNELS:
-            raise BadFile(f"it has {channels:,} channels, and the limit is {MAX_CHANNELS:,}; check --time-axis")
-        if records[0].format not in ("NPY", *formats.READ_WHOLE) and not records[0].is_read_whole:
-            _unpack_compressed(path)
+        template = Record(path, _format_of(path, options))
+        if template.format == "HDF5":
+            records, loop = _probe_hdf5(template, options)
+        elif template.format == "headerless":
+            records, loop = variables.find_records(*formats.headerless(path, options), options)
+        else:
+            if template.format in ("WAV", *vendor.LOADERS):
+                options = options.model_copy(update={"time_axis": None})
+            records, loop = variables.find_records(template, _LOADERS[template.format](path), options)
+    if not records:
+        raise BadFile("it holds no samples")
+    if (channels := max(record.n_channels for record in records)) > MAX_CHANNELS:
+        raise BadFile(f"it has {channels:,} channels, and the limit is {MAX_CHANNELS:,}; check --time-axis")
     return records, loop
 
 
-def _records(path: str, options: ImportOptions) -> tuple[list[Record], Record | None]:
-    format = _format_of(path)
-    names_an_array = options.variable is not None and not options.variable.isdecimal()
-    if format == "HDF5" and not path.casefold().endswith(".mat") and not names_an_array:
-        if vendor.is_dasdae(path):
-            return vendor.probe_dasdae(path), None
-        format = (vendor.is_installed() and vendor.detect(path, is_hdf5=True)) or format
-    if format not in formats.OPENERS:
-        return [vendor.probe(path, format, options.variable)], None
-    template = Record(path, format, "", 0, 0, 0, "", is_read_whole=format in formats.READ_WHOLE)
-    with formats.OPENERS[format](path) as values:
-        record, loop = find_records(template, values, options)
-        for name, value in values.items():
-            if name != record.variable and isinstance(value, Deferred):
-                value.unpack()  # reading the record would not show damage here
-    return [record], loop
+def _probe_hdf5(template: Record, options: ImportOptions) -> tuple[list[Record], Record | None]:
+    with h5py.File(template.path, "r") as file:
+        values, loop = formats.hdf5_values(file), None
+        if (records := vendor.find_records(template, file, values, options)) is None:
+            records, loop = variables.find_records(template, values, options)
+        for record in {record.variable: record for record in (*records, loop) if record}.values():
+            dataset = file[record.variable]
+            # An unfinished take is whole as far as its last time stamp.
+            ends_early = limits.ENDS_EARLY in record.notes and record.time_axis == 0
+            length = record.first_sample + record.n_samples if ends_early else len(dataset)
+            formats.check_hdf5(dataset, (length, *dataset.shape[1:]))
+    return records, loop
 
 
-def _format_of(path: str) -> str:
+def _format_of(path: str, options: ImportOptions) -> str:
     with open(path, "rb") as file:  # noqa: PTH123
-        head = file.read(16)
+        head = file.read(32)
     if not head:
         raise BadFile("it is empty (0 bytes)")
+    suffix = Path(path).suffix.casefold()
+    if suffix == ".jld2":
+        return "DASVADER" if vendor.is_dasvader(path) else "HDF5"
     if known := next((format for signature, format in _SIGNATURES.items() if head.startswith(signature)), None):
         return known
-    suffix = Path(path).suffix.casefold()
+    if options.dtype is not None and suffix in BINARY_EXTENSIONS:
+        return "headerless"
     if h5py.is_hdf5(path):
         return "HDF5"
-    if head.lstrip().startswith(b"<"):
-        raise BadFile("it is a web page, not a recording; download it again")
-    if suffix == ".mat":
-        return "MAT"
-    if suffix in (".npy", ".npz", ".h5", ".hdf5"):
+    if cause := next((cause for start, cause in _IMPOSTORS.items() if head.lstrip().startswith(start)), None):
+        raise BadFile(cause)
+    if suffix in (".npy", ".npz", ".h5", ".hdf5", ".wav", ".tdms"):
         raise BadFile(f"it is truncated, or not a {suffix} file; fetch or save it again")
-    if not vendor.is_installed():
-        raise BadFile(f"it is not a MAT, NPY, NPZ or HDF5 file; for interrogators' formats, {vendor.INSTALL}")
-    if known := vendor.detect(path, is_hdf5=False):
-        return known
-    raise BadFile("it is not a MAT, NPY, NPZ or HDF5 file, nor in an interrogator's format that DASCore reads")
-
-
-def _unpack_compressed(path: str) -> None:
-    """Damage inside a compressed HDF5 array shows only when it is unpacked."""
-
-    def unpack(_: str, node: object) -> None:
-        if isinstance(node, h5py.Dataset) and node.compression and node.id.get_storage_size():
-            node.id.chunk_iter(lambda chunk: unpack_chunk(node, chunk.chunk_offset))
-
-    def unpack_chunk(dataset: h5py.Dataset, corner: tuple[int, ...]) -> None:
-        dataset[corner]
-
-    with h5py.File(path, "r") as file:
-        file.visititems(unpack)
+    if suffix in set(TEXT_EXTENSIONS).difference(BINARY_EXTENSIONS) or (
+        b"\0" not in head and tables.kind_of(Path(path)) == "matrix"
+    ):
+        return "text"
+    return _BY_EXTENSION.get(suffix, "headerless")
 
 
 @contextmanager
@@ -250,41 +242,53 @@ def _causes() -> Iterator[None]:
         raise BadFile("it is missing") from None
     except (PermissionError, IsADirectoryError) as error:
         raise BadFile(f"it cannot be opened ({error.strerror})") from None
+    except MemoryError:
+        raise BadFile("it does not fit in memory; save it as HDF5 or NPY, which are read in parts") from None
     except Exception as error:  # on damaged bytes, readers raise errors of any kind
-        detail = " ".join(str(error).split())[:160] or type(error).__name__
-        kind = BadFile if isinstance(error, MemoryError) or getattr(error, "errno", None) else DamagedFile
-        raise kind(f"it is truncated or damaged ({detail}); fetch or save it again") from None
-
-
-def check(record: Record) -> None:
-    """Raise `BadFile` for the damage that probing could not see."""
-    if record.is_deferred:
-        with _causes(), formats.OPENERS[record.format](record.path) as values:
-            values[record.variable].unpack()
+        detail, number = " ".join(str(error).split())[:160] or type(error).__name__, getattr(error, "errno", None)
+        if number == errno.EAGAIN or "already open" in str(error):
+            raise BadFile("another program has it open for writing; close it there, or wait until it is done") from None
+        if number not in (None, errno.EINVAL) or isinstance(error, NotImplementedError):
+            raise BadFile(f"it cannot be read ({detail})") from None
+        raise DamagedFile(f"it is truncated or damaged ({detail}); fetch or save it again") from None
 
 
 def read(record: Record, channels: slice | np.ndarray, start: int, stop: int) -> np.ndarray:
     """Samples `start` to `stop` of some channels, as (channel, time)."""
-    size = record.slab_samples
-    is_large = record.n_channels * record.n_samples > SLAB_BYTES // 8
+    size = record.n_samples
+    if record.format in _READ_IN_SLABS:
+        size = max(1, limits.SLAB_BYTES // (record.n_channels * np.dtype(record.dtype).itemsize))
+    is_large = record.n_channels * record.n_samples > limits.SLAB_BYTES // 8
     pieces = []
     for first in range(start - start % size, stop, size):
         with _causes(), _ONE_LARGE_SLAB_AT_A_TIME if is_large else nullcontext():
-            slab = _slab(record, first, Path(record.path).stat().st_mtime_ns)
+            slab = _slab(record, first, min(first + size, record.n_samples), Path(record.path).stat().st_mtime_ns)
         pieces.append(slab[channels, max(start - first, 0) : stop - first])
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
 
 
 @lru_cache(maxsize=3)
-def _slab(record: Record, start: int, modified_ns: int) -> np.ndarray:
+def _slab(record: Record, start: int, stop: int, modified_ns: int) -> np.ndarray:
     """Every channel over a stretch of time, kept so that the segments in it cost one read between them."""
-    stop = min(start + record.slab_samples, record.n_samples)
-    if record.format not in formats.OPENERS:
-        return vendor.read(record, start, stop)
-    with formats.OPENERS[record.format](record.path) as values:
-        samples = channels_by_time(values[record.variable], record, start, stop)
-        return samples.copy(order="K") if record.format == "NPY" else samples
+    if record.format == "HDF5":
+        with h5py.File(record.path, "r") as file:
+            array = formats.value_of(dataset := file[record.variable])
+            return record.samples_of(formats.read_array(dataset if record.block_rows else array, record, start, stop))
+    if record.headerless:
+        array = np.memmap(record.path, record.headerless[0], "r", shape=record.headerless[1])
+    else:
+        load = _last_array.__wrapped__ if record.format in _READ_IN_SLABS else _last_array  # a map is cheap to make
+        array = load(record.path, record.format, record.variable, modified_ns)
+    stored = formats.read_array(array, record, start, stop)
+    return record.samples_of(stored.copy(order="K") if record.format in _READ_IN_SLABS else stored)
+
+
+@lru_cache(maxsize=2)
+def _last_array(path: str, format: str, variable: str, modified_ns: int) -> np.ndarray:
+    """Kept, since a file with gaps holds many records."""
+    return _LOADERS[format](path)[variable]
 
 
 def release_memory() -> None:
     _slab.cache_clear()
+    _last_array.cache_clear()
