@@ -1,68 +1,116 @@
-"""Missed threats against nuisance alarms, over the alarm threshold."""
+"""Missed threats at a matched NAR, and against nuisance alarms over every threshold."""
+
+import math
 
 import numpy as np
 import pandas as pd
 
-from sagnac.bench.detector.model import alarm_scores, alarm_threshold
-from sagnac.bench.evaluation.run import RunRecord
-from sagnac.bench.report.columns import percent, percent_series, seeds_note, text
-from sagnac.bench.report.origin import origin
+from sagnac.bench.evaluation.run import Run
+from sagnac.bench.report.columns import (
+    factor_columns,
+    level_names,
+    percent,
+    percent_series,
+    seeds_note,
+    varied,
+)
 from sagnac.bench.report.page import Page
 from sagnac.figures.panels import Panel, panel_figure
 
-_FINE_STEPS = 100
-_ZOOM = 0.2
+_CURVES_A_PANEL = 10
+_PANELS_A_FIGURE = 12
+_MOST_FIGURES = 4
+_OPEN_ROWS = 12
 
 
-def add_alarms(page: Page, record: RunRecord, results: pd.DataFrame, predictions: pd.DataFrame) -> None:
+def add_alarms(page: Page, run: Run, rows: pd.DataFrame | None = None) -> None:
+    """Of all results, or of these `rows`. Their columns `panel` and `curve`, if any, arrange and name the curves."""
+    record, rows = run.metadata, run.results if rows is None else rows
     page.section("Alarms")
-    if results[["nar", "fnr"]].isna().any(axis=None):
+    if rows[["nar", "fnr"]].isna().any(axis=1).all():
         page.paragraph("NAR against FNR is not applicable: it needs both background and threats in the test data.")
         return
+    rows = _arranged(rows, record.factors)
+    if rows["fnr_matched"].isna().all():
+        page.paragraph("Misses cannot be compared at one NAR: the predictions give no probabilities of the classes.")
+    else:
+        _add_matched(page, run, rows, record.recipe["settings"]["nar"])
+    if record.factors == ["route"]:
+        columns = [*factor_columns(["route"]), percent("nar"), percent("false_alarm_share", "False-alarm share (%)")]
+        caption = (
+            "Two measures of false alarms, with the likeliest class as the decision. The false-alarm share divides "
+            "them by all alarms, and is what Cao et al. call NAR."
+        )
+        page.table("false_alarms", rows, columns, caption, folded=True)
+
+
+def _arranged(rows: pd.DataFrame, factors: list[str]) -> pd.DataFrame:
+    """A curve for each level of the last factor that varies, and a panel for each combination of the others."""
+    if "curve" in rows:
+        return rows
+    *others, last = varied(rows, factors)
+    if rows[last].nunique(dropna=False) == 1 and others:
+        *others, last = last, *others
+    return rows.assign(panel=level_names(rows, others), curve=level_names(rows, [last]))
+
+
+def _add_matched(page: Page, run: Run, rows: pd.DataFrame, nar: float) -> None:
+    record, target = run.metadata, f"{100 * nar:g}%"
+    curves = rows[[*record.factors, "panel", "curve"]].merge(run.table("alarm_curves"), on=record.factors)
+    coarse = (finest := float(curves["nar"][curves["nar"] > 0].min())) > nar
     page.paragraph(
-        "Everywhere else a route names its likeliest class. Here it raises an alarm when its probability of any threat "
-        "exceeds a threshold, which is swept over the test data to show the trade-off. In use, “sagnac predict --nar” "
-        "fixes a threshold on validation data instead."
+        "A route can buy fewer misses with more false alarms, so misses compare fairly only at one NAR. Here an alarm "
+        "is raised when the probability of any threat exceeds a threshold."
+        + f" The test has too few background segments for a NAR of {target} to allow any false alarm."
+        * coarse
     )
-    curves = alarm_curves(predictions, record.classes, str(record.background_class))
-    page.save_csv("alarm_curves", curves)
-    drawn = curves.assign(nar=100 * curves["nar"])
-    panels = [
-        Panel(percent_series(rows, "nar", "fnr"), title, "NAR allowed (%)", "FNR (%)", steps=True)
-        for title, rows in (("Every threshold", drawn), ("Few nuisance alarms", drawn[curves["nar"] <= _ZOOM]))
-        if rows["nar"].nunique() > 1
-    ]
-    folds = " The folds' models share each threshold." * (record.audit.folds > 1)
-    caption = f"{origin(record)}: the lowest FNR within each NAR.{seeds_note(record)}{folds}"
-    page.figure("alarms", panel_figure(panels, height_in=3.2), caption)
-    _add_shares(page, record, results[["route", "nar", "false_alarm_share"]])
-
-
-def _add_shares(page: Page, record: RunRecord, results: pd.DataFrame) -> None:
-    columns = [text("route", "Route"), percent("nar"), percent("false_alarm_share", "False-alarm share (%)")]
+    matched, fixed = "Threshold set on the test background", "Threshold fixed on validation data"
+    columns = factor_columns(varied(rows, record.factors))
+    columns += [percent("fnr_matched", "FNR (%)", matched), percent("matched_nar", "NAR (%)", matched, spec=".2f")]
     caption = (
-        f"{origin(record)}: two measures of false alarms, with the likeliest class as the decision. NAR divides them "
-        "by the background segments. The false-alarm share (false_alarm_share) divides them by all alarms, and is "
-        "what Cao et al. call NAR."
+        f"Missed threats at a NAR of at most {target}. A threshold set on the test background compares the rows at "
+        "one NAR, but could not be known in use, and the intervals take it as given."
     )
-    page.table("false_alarms", results, columns, caption)
+    if rows["fnr_at_nar"].notna().any():
+        columns += [percent("fnr_at_nar", "FNR (%)", fixed), percent("realised_nar", "NAR (%)", fixed, spec=".2f")]
+        caption += " One fixed on validation data is what a user would get, with the NAR that it gave in the test."
+    page.table("matched_nar", rows, columns, caption + seeds_note(record), folded=len(rows) > _OPEN_ROWS)
+    _add_curves(page, run, curves, nar, min(finest, nar) / 2)
 
 
-def alarm_curves(predictions: pd.DataFrame, classes: list[str], background: str) -> pd.DataFrame:
-    """`route`, `nar` and `fnr`: the lowest FNR of any threshold whose NAR is at most `nar`, averaged over seeds."""
-    score = alarm_scores(predictions[[f"p_{name}" for name in classes]].to_numpy(), classes.index(background))
-    scored = predictions[["route", "seed"]].assign(score=score, quiet=predictions["label"] == background)
-    curves = []
-    for (route, _), rows in scored.groupby(["route", "seed"], sort=False):
-        quiet, threats = (rows["score"][rows["quiet"] == side].to_numpy() for side in (True, False))
-        nar = _rates(len(quiet))
-        thresholds = [alarm_threshold(quiet, rate) for rate in nar]
-        fnr = np.searchsorted(np.sort(threats), thresholds, side="right") / len(threats)
-        curves.append(pd.DataFrame({"route": route, "nar": nar, "fnr": fnr}))
-    return pd.concat(curves).groupby(["route", "nar"], sort=False, as_index=False).mean()
-
-
-def _rates(n_quiet: int) -> np.ndarray:
-    """Each possible NAR while alarms are few, then about every percent."""
-    alarms = np.union1d(np.arange(min(n_quiet, _FINE_STEPS)), np.linspace(0, n_quiet, _FINE_STEPS + 1).round())
-    return alarms / n_quiet
+def _add_curves(page: Page, run: Run, curves: pd.DataFrame, nar: float, least: float) -> None:
+    """The NAR is on a log axis from `least`, where the point without false alarms stands."""
+    drawn, panels = curves.assign(nar=100 * curves["nar"].clip(lower=least)), []
+    for title, own in drawn.groupby("panel", sort=False):
+        series = percent_series(own, "nar", "fnr", by="curve")
+        for part in np.array_split(np.arange(len(series)), math.ceil(len(series) / _CURVES_A_PANEL)):
+            panels.append((title, [series[place] for place in part]))
+    shown, order = panels[: _PANELS_A_FIGURE * _MOST_FIGURES], list(curves["curve"].unique())
+    n_figures = math.ceil(len(shown) / _PANELS_A_FIGURE)
+    folds = " The folds' models share each threshold." * (run.metadata.audit.folds > 1)
+    rest = f" Of {len(panels)} panels, only the first {len(shown)} are drawn; alarm_curves.csv has all." * (
+        len(shown) < len(panels)
+    )
+    caption = (
+        f"The lowest FNR of any threshold within each NAR, on the test data. The grey line is at {100 * nar:g}%."
+        f"{seeds_note(run.metadata)}{folds}{rest}"
+    )
+    for number, part in enumerate(np.array_split(np.arange(len(shown)), n_figures)):
+        across = {1: 1, 2: 2, 4: 2}.get(len(part), 3)
+        own = [
+            Panel(
+                series,
+                title,
+                "NAR allowed (%)" * (place >= len(part) - across),
+                "FNR (%)" * (place % across == 0),
+                (100 * least, 100),
+                log_x=True,
+                level=0,
+                steps=True,
+                mark=100 * nar,
+            )
+            for place, (title, series) in enumerate(shown[part[0] : part[-1] + 1])
+        ]
+        height_in = 3.4 if len(own) <= 2 else 2.2
+        figure = panel_figure(own, columns=across, share_y=True, height_in=height_in, order=order)
+        page.figure(f"alarms_{number + 1}" if number else "alarms", figure, caption)

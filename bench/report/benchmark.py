@@ -1,4 +1,4 @@
-"""The benchmark's report, and its scores beside the paper's Tables 2 to 4 and Fig. 7."""
+"""The benchmark's report, which `score` shares, and its scores beside the paper's Tables 2 to 4."""
 
 from collections.abc import Mapping
 
@@ -23,10 +23,11 @@ from sagnac.bench.report.columns import (
     seeds_note,
     text,
 )
-from sagnac.bench.report.conditions import add_conditions
+from sagnac.bench.report.conditions import add_conditions, add_days_and_recordings
+from sagnac.bench.report.data import add_data, add_mistakes
 from sagnac.bench.report.gaps import add_gaps, fusion_sentences, route_gaps, verdict
-from sagnac.bench.report.method import add_audit, add_method, benchmark_facts, cao_routes, how_split
-from sagnac.bench.report.origin import add_data, origin
+from sagnac.bench.report.method import add_audit, add_method, benchmark_facts, cao_routes, how_split, tested
+from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
 from sagnac.bench.report.training import add_training
 from sagnac.figures.panels import Estimates, forest_figure
@@ -36,17 +37,24 @@ def write_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
     """Write `report.html`, `tables/` and `figures/` from the run's tables and record."""
     record, results, predictions, differences = run.metadata, run.results, run.predictions, run.differences
     sizes = f"{counted(len(results), 'route')}, {counted(len(record.classes), 'class')}"
-    page = Page(run.path, f"Benchmark on {listed(datasets)}", f"{origin(record)}. {sizes}.")
+    trained = record.kind != "score"
+    title = ("Benchmark" if trained else "Scores of predictions") + f" on {listed(datasets)}" * bool(datasets)
+    page = Page(run.path, title, f"{origin(record)}. {sizes}.", record)
+    page.routes = results["route"].tolist() * (len(results) == 1)
     add_audit(page, record.audit, how=how_split(record))
-    add_data(page, record, datasets)
+    add_data(page, run, datasets)
     add_results(page, record, results, predictions)
     add_gaps(page, record, results, differences)
-    add_families(page, record, results, differences)
+    add_alarms(page, run)
+    if paper.applies(record.classes) and trained:
+        add_families(page, record, results, differences)
     add_classes(page, record, predictions)
+    add_days_and_recordings(page, run, predictions, datasets)
     add_conditions(page, record, predictions, datasets)
-    add_alarms(page, record, results, predictions)
+    add_mistakes(page, run, predictions, datasets)
     add_calibration(page, record, results, predictions)
-    add_training(page, record, results, run.table("curves"))
+    if trained:
+        add_training(page, record, results, run.table("curves"))
     add_method(page, record, benchmark_facts(record))
     page.write()
 
@@ -57,37 +65,36 @@ FEW_UNITS = 5
 
 def add_results(page: Page, record: RunRecord, results: pd.DataFrame, predictions: pd.DataFrame) -> None:
     page.section("Results")
-    page.paragraph(f"This benchmark follows the paper “{paper.TITLE}”. {paper.CAUTION}")
     if record.background_class is not None:
         page.paragraph("NAR is the share of background that raises an alarm, and FNR the share of threats that do not.")
-    table = results.merge(paper.table_2(), on="route", how="left")
-    columns = [
-        text("route", "Route"),
-        *metric_columns(OURS),
-        duration("latency_ms", "Total latency (ms)", OURS),
-        duration("model_latency_ms", "Model latency (ms)", OURS),
+    # Predictions made elsewhere may bear the name of one of the paper's routes without being it.
+    published = paper.table_2() if paper.applies(record.classes) and record.kind != "score" else paper.table_2()[:0]
+    table = results.merge(published, on="route", how="left")
+    ours = OURS * bool(beside := table["paper_name"].notna().any())
+    latencies = {"latency_ms": "Total latency (ms)", "model_latency_ms": "Model latency (ms)"}
+    columns = [text("route", "Route"), *metric_columns(ours)]
+    columns += [
+        duration(key, name, ours) for key, name in latencies.items() if key in table and table[key].notna().any()
     ]
-    if table["paper_name"].notna().any():
+    seeds = table["route"].map(predictions.groupby("route")["seed"].nunique())
+    columns += [number("seeds", "Seeds", group=ours)] * (seeds.nunique() > 1)
+    caption = f"Each route's scores {_basis(record)}"
+    if beside:
         columns += [*paper.paper_columns(), number("paper_latency_ms", "Latency (ms)", ".4f", paper.MARK)]
-    page.table("results", table, columns, f"{origin(record)}: scores as in the paper's Table 2. {_basis(record)}")
+        caption += f" Beside them is Table 2 of {paper.CITED}. {paper.CAUTION}"
+    page.table("results", table.assign(seeds=seeds), columns, caption)
     if remarks := [*_remarks(record, results), *_thin_alarms(record, predictions)]:
         page.bullets(remarks)
     panels = [_estimates(table, metric) for metric in METRICS if table[metric].notna().any()]
     page.figure(
         "trade_offs",
         forest_figure(table["route"].tolist(), panels, OURS, paper.MARK),
-        f"{origin(record)}: the trade-off between the scores, as in the paper's Fig. 7.",
+        f"Each route's scores, with {LEVEL:.0%} intervals, {_basis(record)}",
     )
 
 
 def _basis(record: RunRecord) -> str:
-    """What a table must still say once it is copied out of the report."""
-    audit = record.audit
-    tested = counted(audit.segments["test"], "test segment")
-    units = "" if audit.unit == "segment" else f" from {counted(audit.test_groups, audit.unit)}"
-    leaked = audit.test_segments_in_shared_recordings
-    leak = f" {leaked:,} of them share a recording with the training data." if leaked else ""
-    return f"{LEVEL:.0%} intervals, on {tested}{units}.{leak}{seeds_note(record)}"
+    return f"on {tested(record.audit)}.{seeds_note(record)}"
 
 
 def _thin_alarms(record: RunRecord, predictions: pd.DataFrame) -> list[str]:
@@ -102,6 +109,8 @@ def _thin_alarms(record: RunRecord, predictions: pd.DataFrame) -> list[str]:
 
 def _remarks(record: RunRecord, results: pd.DataFrame) -> list[str]:
     remarks = [f"{name} did not run: {reason}." for name, reason in record.skipped.items()]
+    if record.kind == "score":
+        return [*remarks, *record.notes]
     if improving := results["route"][results["still_improving"]].tolist():
         remarks.append(
             f"Still improving when training stopped, so perhaps underrated: {listed(improving)}. "
@@ -125,6 +134,7 @@ def _estimates(table: pd.DataFrame, metric: str) -> Estimates:
 
 def add_families(page: Page, record: RunRecord, results: pd.DataFrame, differences: pd.DataFrame) -> None:
     page.section("The paper's claims")
+    page.paragraph(f"This data has the six classes of the paper “{paper.TITLE}”, whose protocol this run follows.")
     table = paper.table_2().merge(results, on="route")
     table = table[table["route"].isin(paper.REPRESENTATIVES)]
     if table.empty:
@@ -159,5 +169,5 @@ def _add_table_3(page: Page, record: RunRecord, table: pd.DataFrame, differences
         )
         step = percent("step", "Accuracy over row above (points)", OURS, spec="+.1f")
         columns += [step, text("step_verdict", "That gap is", OURS)]
-    caption = f"{origin(record)}: one route from each family, as in the paper's Table 3. {_basis(record)}"
+    caption = f"One route from each family, {_basis(record)} Beside them is Table 3 of {paper.CITED}. {paper.CAUTION}"
     page.table("families", table, [*columns, *paper.paper_columns()], caption)

@@ -6,7 +6,6 @@ import pandas as pd
 from sagnac.bench.evaluation import metrics, statistics
 from sagnac.bench.evaluation.run import RunRecord
 from sagnac.bench.report.columns import listed, number, percent, percent_series, plural, seeds_note, text
-from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
 from sagnac.figures.grids import grid_figure
 from sagnac.figures.panels import Panel, panel_figure
@@ -16,7 +15,7 @@ _SCORES = {"precision": "Precision (%)", "recall": "Recall (%)", "f1": "F1 (%)"}
 
 def add_classes(page: Page, record: RunRecord, predictions: pd.DataFrame) -> None:
     page.section("Classes")
-    if untrained := record.audit.classes_missing["train"]:
+    if untrained := record.audit.classes_missing.get("train"):
         where = " in some fold" if record.audit.folds > 1 else ""
         page.paragraph(f"No route was trained on {listed(untrained)}{where}; such test segments all count as errors.")
     _add_scores(page, record, predictions)
@@ -38,7 +37,7 @@ def class_table(predictions: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
 
 
 def _add_scores(page: Page, record: RunRecord, predictions: pd.DataFrame) -> None:
-    classes, routes = record.classes, list(record.routes)
+    classes, routes = record.classes, list(predictions["route"].unique())
     table = class_table(predictions, classes)
     grids = {title: 100 * table[key].to_numpy().reshape(len(routes), len(classes)) for key, title in _SCORES.items()}
     undefined = " A dash marks a class that was not tested or never predicted." * bool(
@@ -47,20 +46,20 @@ def _add_scores(page: Page, record: RunRecord, predictions: pd.DataFrame) -> Non
     page.figure(
         "class_scores",
         grid_figure(grids, routes, classes),
-        f"{origin(record)}: class-wise scores, as in the paper's Fig. 5.{seeds_note(record)}{undefined}",
+        f"Precision, recall and F1 of each class on the test data.{seeds_note(record)}{undefined}",
     )
     columns = [
         text("route", "Route"),
         text("class", "Class"),
         number("segments", "Test segments"),
-        number("units", f"Test {plural(record.audit.unit)}"),
+        *[number("units", f"Test {plural(record.audit.unit)}")] * (record.audit.unit != "segment"),
         *(percent(key, heading) for key, heading in _SCORES.items()),
     ]
     page.table(
         "class_scores",
         table,
         columns,
-        f"{origin(record)}: class-wise scores, with the interval of recall.",
+        f"Precision, recall and F1 of each class on the test data.{seeds_note(record)}",
         folded=True,
     )
 
@@ -85,7 +84,7 @@ def _add_confusions(page: Page, record: RunRecord, predictions: pd.DataFrame) ->
     page.figure(
         "confusions",
         grid_figure(shares, tested, classes, "True class (test segments)", "Predicted class", blank_zero=True),
-        f"{origin(record)}: confusion matrices, in percent of each true class.{seeds_note(record)} "
+        f"Confusion matrices, in percent of each true class.{seeds_note(record)} "
         "The counts are in tables/confusions.csv.",
     )
 
@@ -96,7 +95,11 @@ _FULL_RANGE = (-3, 103)
 
 
 def add_calibration(page: Page, record: RunRecord, results: pd.DataFrame, predictions: pd.DataFrame) -> None:
+    if "confidence" not in predictions or results["calibration_error"].isna().all():
+        return
     page.section("Calibration")
+    order, results = list(results["route"]), results.dropna(subset="calibration_error")
+    predictions = predictions[predictions["route"].isin(results["route"])]
     n_bins = 10 if record.audit.segments["test"] >= _SEGMENTS_FOR_TEN_BINS else 5
     bins = reliability_table(predictions, n_bins)
     page.save_csv("reliability", bins)
@@ -117,8 +120,8 @@ def add_calibration(page: Page, record: RunRecord, results: pd.DataFrame, predic
         ]
         page.figure(
             "calibration",
-            panel_figure(panels, height_in=3.2, order=list(record.routes)),
-            f"{origin(record)}: {n_bins} bins of confidence. A route below the grey line is overconfident. The left "
+            panel_figure(panels, height_in=3.2, order=order),
+            f"Accuracy in {n_bins} bins of confidence. A route below the grey line is overconfident. The left "
             f"panel leaves out bins of fewer than {MIN_SEGMENTS} segments.{seeds_note(record)}",
         )
     _add_errors(page, record, results, predictions)
@@ -133,7 +136,7 @@ def _add_errors(page: Page, record: RunRecord, results: pd.DataFrame, prediction
         percent("calibration_error", "Calibration error (points)"),
     ]
     caption = (
-        f"{origin(record)}: the calibration error is the mean gap between confidence and accuracy over ten bins of "
+        "The calibration error is the mean gap between confidence and accuracy over ten bins of "
         "confidence. Chance alone makes it several points on a small test set."
     )
     table = results[["route", "accuracy", "calibration_error"]].assign(mean_confidence=confidence)

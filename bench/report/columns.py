@@ -1,7 +1,7 @@
 """How numbers and names are written in a report's tables, sentences and figures."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -30,6 +30,8 @@ def listed(items: Iterable[object], last: str = "and") -> str:
 
 def seeds_note(record: RunRecord) -> str:
     """A sentence for a caption, if there are several seeds."""
+    if record.kind not in ("bench", "grouping"):  # elsewhere, each row has its own number
+        return " A row with several seeds shows their mean." * (len(record.seeds) > 1)
     return f" Mean of {len(record.seeds)} seeds." if len(record.seeds) > 1 else ""
 
 
@@ -73,6 +75,33 @@ def text(key: str, heading: str, group: str = "") -> Column:
         return Cell(ABSENT if pd.isna(value) else str(value))
 
     return Column(key, heading, cell, numeric=False, group=group)
+
+
+def varied(rows: pd.DataFrame, factors: Sequence[str]) -> list[str]:
+    """The route, and the other factors in which these rows differ."""
+    return [name for name in factors if name == "route" or rows[name].nunique(dropna=False) > 1]
+
+
+def factor_columns(factors: Sequence[str]) -> list[Column]:
+    def column(name: str) -> Column:
+        return Column(name, "Route" if name == "route" else name, lambda row: Cell(_level(row[name]) or ABSENT), False)
+
+    return [column(name) for name in factors]
+
+
+def level_names(rows: pd.DataFrame, factors: Sequence[str]) -> list[str]:
+    """For each row, `stft-svm, ratio 10`: its levels, each after its factor unless it is a word."""
+
+    def name(factor: str, level: Any) -> str:
+        is_word = factor == "route" or (isinstance(level, str) and level[:1].isalpha())
+        return _level(level) if is_word else f"{factor} {_level(level)}"
+
+    levels = (zip(factors, row, strict=True) for row in rows[list(factors)].to_numpy(object))
+    return [", ".join(name(*pair) for pair in pairs if _level(pair[1])) for pairs in levels]
+
+
+def _level(level: Any) -> str:
+    return "" if pd.isna(level) else f"{level:.10g}" if isinstance(level, float) else str(level)
 
 
 BRANCH_COLUMNS = (text("branch_a", "Branch A"), text("branch_b", "Branch B"))

@@ -1,4 +1,4 @@
-"""Scores by dataset and, for simulated data, by scenario, SNR and fade depth."""
+"""Scores by day, by recording and by dataset and, for simulated data, by scenario, SNR and fade depth."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -8,18 +8,96 @@ import pandas as pd
 import xarray as xr
 
 from sagnac.bench.evaluation import statistics
-from sagnac.bench.evaluation.run import RunRecord
-from sagnac.bench.report.columns import listed, number, percent, percent_series, plural, seeds_note, text
-from sagnac.bench.report.origin import origin
+from sagnac.bench.evaluation.run import Run, RunRecord
+from sagnac.bench.report.columns import (
+    factor_columns,
+    listed,
+    number,
+    percent,
+    percent_series,
+    plural,
+    seeds_note,
+    text,
+    varied,
+)
+from sagnac.bench.report.data import segments_used
 from sagnac.bench.report.page import Page
 from sagnac.data.truth import truth_table
-from sagnac.figures.panels import Panel, panel_figure
+from sagnac.figures.panels import Panel, Series, panel_figure
 
 FADE_EDGES_DB = (1.0, 3.0, 6.0, 10.0, 20.0)
 SNR_STEP_DB = 10
 _METRICS = ("accuracy", "nar", "fnr")  # macro-F1 would count the classes that a condition lacks
 _OUTCOMES = ("background", "threat", "another threat")
 _NAMES = {"dataset": "dataset", "scenario": "scenario", "snr": "SNR of threats", "fade": "fade depth"}
+_MOST_NAMED_DAYS = 31
+_HARDEST = 20
+
+
+def add_days_and_recordings(
+    page: Page, run: Run, predictions: pd.DataFrame, datasets: Mapping[str, xr.Dataset]
+) -> None:
+    record, keys = run.metadata, ["dataset", "segment"]
+    days = segments_used(run, datasets).drop_duplicates(keys)[[*keys, "day"]]
+    factors = varied(predictions, record.factors)
+    rows = predictions[[*dict.fromkeys([*factors, *keys]), "recording", "label", "predicted"]].merge(days, "left", keys)
+    units = [unit for unit in ("day", "recording") if rows[unit][rows[unit] != ""].nunique() > 1]
+    if not units:
+        return
+    page.section(f"Scores by {' and by '.join(units)}")
+    names = [*factors, *["dataset"] * (rows["dataset"].nunique() > 1 and "dataset" not in factors)]
+    tables = {unit: scores_of_each(rows, unit, names, record.background_class) for unit in units}
+    # A recording of one segment is all right or all wrong, and their curve would only repeat the accuracy.
+    if drawn := [unit for unit in units if unit == "day" or tables[unit]["segments"].max() > 1]:
+        pooled = " Each route is pooled over the study's rows." * (len(factors) > 1)
+        caption = f"Accuracy on the test data by {' and by '.join(drawn)}, without intervals.{pooled}"
+        panels = [_unit_panel(tables[unit], unit) for unit in drawn]
+        figure = panel_figure(panels, lines=False, columns=1, height_in=2.7, order=list(rows["route"].unique()))
+        page.figure("days_and_recordings", figure, caption + seeds_note(record))
+    for unit, table in tables.items():
+        columns = [text(unit, unit.capitalize()), text("classes", "Classes"), *factor_columns(names)]
+        columns += [
+            number("segments", "Test segments"),
+            *(percent(key) for key in _METRICS if table[key].notna().any()),
+        ]
+        caption = f"Scores on the test segments of each {unit}"
+        if unit == "day":
+            page.table("by_day", table, columns, f"{caption}.{seeds_note(record)}", folded=True)
+        else:
+            hardest = table.sort_values(["accuracy", "segments"], ascending=[True, False], kind="stable")
+            caption += (
+                f", hardest first.{seeds_note(record)}{' Recordings were guessed.' * record.audit.guessed_recordings}"
+            )
+            page.table("by_recording", hardest, columns, caption, folded=True, most_rows=_HARDEST)
+
+
+def scores_of_each(rows: pd.DataFrame, unit: str, names: Sequence[str], background: str | None) -> pd.DataFrame:
+    """A row for each day or recording and each combination of `names`, with the `classes` that it holds."""
+    rows = rows[rows[unit].fillna("") != ""]
+    quiet, silent = rows["label"] == background, rows["predicted"] == background
+    outcomes = {
+        "accuracy": rows["label"] == rows["predicted"],
+        "nar": (1.0 - silent).where(quiet),
+        "fnr": (1.0 * silent).where(~quiet & (background is not None)),
+    }
+    groups = rows.assign(**outcomes).groupby([unit, *names], sort=False, dropna=False)
+    table = groups[list(outcomes)].mean().assign(segments=groups["segment"].nunique()).reset_index()
+    held = rows[[unit, "label"]].drop_duplicates().groupby(unit)["label"].agg(["first", "size"])
+    classes = held["first"].where(held["size"] == 1, held["size"].astype(str) + " classes")
+    return table.assign(classes=table[unit].map(classes)).sort_values(unit, kind="stable")
+
+
+def _unit_panel(table: pd.DataFrame, unit: str) -> Panel:
+    sums = table.assign(right=table["accuracy"] * table["segments"]).groupby(["route", unit], sort=False)
+    pooled = (sums["right"].sum() / sums["segments"].sum()).rename("accuracy").reset_index()
+    if unit == "day" and table[unit].nunique() <= _MOST_NAMED_DAYS:
+        return Panel(percent_series(pooled, unit, "accuracy"), "", "Day", "Accuracy (%)", y_limits=(-4, 104))
+    series = []
+    for route, own in pooled.groupby("route", sort=False):
+        levels, counts = np.unique(100 * own["accuracy"].round(2), return_counts=True)
+        series.append(Series(route, np.append(0, 100 * counts.cumsum() / len(own)), np.append(levels, levels[-1])))
+    label = f"Share of the {table[unit].nunique():,} {unit}s, hardest first (%)"
+    return Panel(series, "", label, "Accuracy (%)", (-1, 101), (-4, 104), steps=True)
 
 
 def add_conditions(
@@ -49,7 +127,7 @@ def levels(
 ) -> dict[str, pd.Series]:
     """For each factor that is known, the ordered category of every prediction, or NaN."""
     tested = predictions["dataset"].unique()
-    truths = pd.concat({name: truth_table(datasets[name]) for name in tested})
+    truths = pd.concat({name: truth_table(datasets[name]) if name in datasets else pd.DataFrame() for name in tested})
     truth = truths.reindex(pd.MultiIndex.from_frame(predictions[["dataset", "segment"]])).set_axis(predictions.index)
     found = {"dataset": predictions["dataset"].astype(pd.CategoricalDtype(tested))} if len(tested) > 1 else {}
     if "scenario" in truth:
@@ -81,7 +159,10 @@ def scores_by(predictions: pd.DataFrame, level: pd.Series, record: RunRecord) ->
     tables = []
     for name, rows in _outcomes(predictions, record.background_class).groupby(level, observed=True):
         estimates = statistics.estimate(rows, _OUTCOMES, record.background_class and "background")
-        sizes = {"segments": len(rows) // (len(estimates) * len(record.seeds)), "units": rows["group"].nunique()}
+        sizes = {
+            "segments": len(rows) // len(rows[["route", "seed"]].drop_duplicates()),
+            "units": rows["group"].nunique(),
+        }
         tables.append(statistics.summarise(estimates, names=_METRICS).assign(condition=name, **sizes))
     return pd.concat(tables, ignore_index=True)
 
@@ -104,7 +185,7 @@ def _add_scores(page: Page, record: RunRecord, tables: Mapping[str, pd.DataFrame
     page.figure(
         "conditions",
         panel_figure(panels, lines=False, columns=1, height_in=2.2),
-        f"{origin(record)}: accuracy under each condition, where n counts test segments.{seeds_note(record)}",
+        f"Accuracy under each condition, with 95% intervals; n counts test segments.{seeds_note(record)}",
     )
     for key, table in tables.items():
         columns = [
@@ -114,4 +195,6 @@ def _add_scores(page: Page, record: RunRecord, tables: Mapping[str, pd.DataFrame
             number("units", f"Test {plural(record.audit.unit)}"),
             *(percent(metric) for metric in _METRICS if table[metric].notna().any()),
         ]
-        page.table(f"by_{key}", table, columns, f"{origin(record)}: scores by {_NAMES[key]}.", folded=True)
+        page.table(
+            f"by_{key}", table, columns, f"Scores on the test data by {_NAMES[key]}.{seeds_note(record)}", folded=True
+        )

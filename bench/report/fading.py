@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from sagnac.bench.evaluation.run import Run
 from sagnac.bench.evaluation.scores import select
 from sagnac.bench.report.columns import counted, metric_columns, number, percent_series, percent_text, text
+from sagnac.bench.report.data import Datasets
 from sagnac.bench.report.page import Page
-from sagnac.bench.report.study import close_page, gap_text, open_page, side_by_side, with_gap
+from sagnac.bench.report.study import by_route, close_page, gap_text, open_page, side_by_side, with_gap
 from sagnac.figures.panels import Panel, Series, panel_figure
 
 LABELS = {
@@ -40,7 +41,7 @@ def headlines(run: Run) -> list[str]:
     return sentences
 
 
-def write_report(run: Run, floor_db: float) -> list[str]:
+def write_report(run: Run, floor_db: float, datasets: Datasets | None = None) -> list[str]:
     settings, findings = run.metadata.recipe["settings"], headlines(run)
     page, rows = open_page(run, "Fading study", "Simulated data", findings), _matched(run)
     if (run.path / "snr.csv").exists():
@@ -49,17 +50,29 @@ def write_report(run: Run, floor_db: float) -> list[str]:
     for position, (route, own) in enumerate(rows.groupby("route", sort=False)):
         if position == 0 or len(own[["sweep", "condition"]].drop_duplicates()) > 1:
             name = "fading" if position == 0 else f"fading_{position + 1}"
-            page.figure(name, _accuracy_figure(own), f"Accuracy of {route}, trained and tested in each condition.")
+            page.figure(
+                name,
+                _accuracy_figure(own),
+                f"Accuracy of {route}, with 95% intervals, trained and tested in each condition.",
+                routes=[route],
+            )
     _add_comparison(page, "accuracy", rows, "accuracy", "Accuracy (%)", ".1f")
     for versus in ("otdr", "bridged"):
         gaps = with_gap(run, rows.drop(columns=["gap", "gap_low", "gap_high"]), versus, "accuracy").dropna(subset="gap")
         if len(gaps):
             _add_comparison(page, f"gaps_{versus}", gaps, "gap", f"Accuracy minus {LABELS[versus]} (points)", "+.1f")
     names = [text("condition", "Condition"), text("route", "Route"), text("label", "Sensing")]
-    page.table("scores", rows, [*names, *metric_columns()], "Every score.", folded=True)
+    page.table(
+        "scores",
+        rows,
+        [*names, *metric_columns()],
+        "Scores of each way of sensing, trained and tested in each condition of fading.",
+        folded=True,
+    )
     if len(settings["severities"]) > 1:
         _add_mismatch(page, select(run.results, sweep="severity"))
-    close_page(page, run, _facts(settings))
+    panels = rows["route"] + ", " + rows["condition"]
+    close_page(page, run, _facts(settings), datasets, by_route(rows.assign(panel=panels, curve=rows["label"])))
     return findings
 
 
@@ -79,16 +92,17 @@ def _condition(row: pd.Series) -> str:
 def _accuracy_figure(rows: pd.DataFrame) -> Figure:
     fading, hard = rows[rows["sweep"] != "loop"], select(rows, sweep="loop")
     series = percent_series(fading, "condition", "accuracy", by="label")
-    panels = [Panel(series, "Simulated: fading along the fibre, and at the event", y_label="Accuracy (%)")]
+    panels = [Panel(series, "Fading along the fibre, and at the event", y_label="Accuracy (%)")]
     if len(hard):
-        title = f"Simulated: hard cases for the loop, in the {hard['depth_db'].max():g} dB fade"
+        title = f"Hard cases for the loop, in the {hard['depth_db'].max():g} dB fade"
         panels.append(Panel(percent_series(hard, "loop_case", "accuracy", by="label"), title))
     return panel_figure(panels, lines=False, share_y=True, height_in=3.4, order=_ORDER)
 
 
 def _add_comparison(page: Page, name: str, rows: pd.DataFrame, metric: str, heading: str, spec: str) -> None:
     table, columns = side_by_side(rows, ["condition", "route"], "label", metric, heading, spec)
-    page.table(name, table, [text("condition", "Condition"), text("route", "Route"), *columns], f"{heading}.")
+    caption = f"{heading} for each way of sensing, trained and tested in each condition of fading."
+    page.table(name, table, [text("condition", "Condition"), text("route", "Route"), *columns], caption)
 
 
 def _add_snr(page: Page, snr: pd.DataFrame, recordings: int, floor_db: float) -> None:
@@ -98,7 +112,7 @@ def _add_snr(page: Page, snr: pd.DataFrame, recordings: int, floor_db: float) ->
             for label, own in rows.groupby("label", sort=False)
         ]
         band_hz = 0.8 * snr["frequency_hz"].min(), 1.25 * snr["frequency_hz"].max()
-        return Panel(series, f"Simulated: {title}", "Frequency (Hz)", "SNR in 1 Hz (dB)" * first, band_hz, log_x=True)
+        return Panel(series, title, "Frequency (Hz)", "SNR in 1 Hz (dB)" * first, band_hz, log_x=True)
 
     page.section("SNR, with no classifier")
     depths = select(snr, sweep="depth").assign(label=lambda rows: rows["arm"].map(LABELS))
@@ -110,11 +124,11 @@ def _add_snr(page: Page, snr: pd.DataFrame, recordings: int, floor_db: float) ->
         f"Equal tones on one metre of fibre: the median of {counted(recordings, 'recording')}, on the "
         f"loop and on the nearest channel. A tone that is lost in the noise reads {floor_db:g} dB."
     )
-    page.figure("snr", panel_figure(panels, columns=4, share_y=True, order=_ORDER), caption)
+    page.figure("snr", panel_figure(panels, columns=4, share_y=True, order=_ORDER), caption, routes=())
     if len(hard := select(snr, sweep="loop")):
         assumed = select(depths, arm="sagnac", depth_db=hard["depth_db"].iloc[0]).assign(label=_ASSUMED_LOOP)
-        loop = panel(pd.concat([assumed, hard.assign(label=hard["loop_case"])]), "the loop in its hard cases", True)
-        page.figure("loop_snr", panel_figure([loop]), "The same tones, on the loop alone.")
+        loop = panel(pd.concat([assumed, hard.assign(label=hard["loop_case"])]), "The loop in its hard cases", True)
+        page.figure("loop_snr", panel_figure([loop]), "The same tones, on the loop alone.", routes=())
 
 
 def _add_mismatch(page: Page, rows: pd.DataFrame) -> None:
@@ -124,7 +138,8 @@ def _add_mismatch(page: Page, rows: pd.DataFrame) -> None:
     index = ["route", "label", "train_severity"]
     table, columns = side_by_side(named, index, "severity", "accuracy", "Accuracy (%) when tested at severity")
     names = [text("route", "Route"), text("label", "Sensing"), number("train_severity", "Trained at", "g")]
-    caption = "A test recording is never trained on, at any severity. severity_differences.csv has the paired gaps."
+    page.paragraph("severity_differences.csv has the paired gaps.")
+    caption = "Accuracy when trained at one severity of fading and tested at another, on other recordings."
     page.table("mismatch", table, [*names, *columns], caption)
 
 

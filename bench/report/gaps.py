@@ -16,12 +16,12 @@ from sagnac.bench.report.columns import (
     percent_text,
     text,
 )
-from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
 
 _TIE = 1e-12
 _OPPOSITE = {"nar": "fnr", "fnr": "nar"}  # a route that never raises an alarm has a perfect NAR
 _GAP = percent("difference", "Route minus versus (points)", spec="+.1f")
+_REAL = "A gap is real if its interval excludes zero and p < 0.05 after Holm's correction."
 _BOUNDS = {"low": "difference_low", "high": "difference_high"}
 
 
@@ -47,14 +47,11 @@ def add_gaps(page: Page, record: RunRecord, results: pd.DataFrame, differences: 
         text("verdict", "That gap is"),
         text("beats", "Has a real lead over"),
     ]
-    page.table(
-        "ranking", ranking(results, differences), columns, f"{origin(record)}: routes in order of test accuracy."
-    )
+    page.table("ranking", ranking(results, differences), columns, "Routes in order of test accuracy. " + _REAL)
     by_luck = len(record.seeds) == 1 and any(route.seeded for route in record.routes.values())
     luck = " With one seed, even a real gap may be the luck of training." * by_luck
     page.paragraph(
-        f"Each pair is compared on the same {counted(audit.test_groups, audit.unit)} tested. A gap "
-        "is real if its interval excludes zero and p < 0.05 after Holm's correction for "
+        f"Each pair is compared on the same {counted(audit.test_groups, audit.unit)} tested. Holm's correction is for "
         f"{counted(len(results) * (len(results) - 1) // 2, 'pair')}; the intervals themselves are not corrected. "
         f"An unproven gap may exist, but this test data does not show it.{luck}"
     )
@@ -154,4 +151,4 @@ def _add_pairs(page: Page, record: RunRecord, differences: pd.DataFrame) -> None
         text("real", "Real"),
     ]
     table = table.assign(metric=table["metric"].map(METRIC_NAMES))
-    page.table("pairs", table, columns, f"{origin(record)}: every paired difference.", folded=True)
+    page.table("pairs", table, columns, "Every paired difference between routes. " + _REAL, folded=True)

@@ -10,6 +10,7 @@ import xarray as xr
 from sagnac.bench.evaluation.run import Run, RunRecord
 from sagnac.bench.evaluation.scores import best_first
 from sagnac.bench.report import paper
+from sagnac.bench.report.alarms import add_alarms
 from sagnac.bench.report.columns import (
     BRANCH_COLUMNS,
     counted,
@@ -20,27 +21,33 @@ from sagnac.bench.report.columns import (
     seeds_note,
     text,
 )
-from sagnac.bench.report.method import add_audit, add_method, how_split
-from sagnac.bench.report.origin import add_data, origin
+from sagnac.bench.report.conditions import add_days_and_recordings
+from sagnac.bench.report.data import add_data, add_mistakes
+from sagnac.bench.report.method import add_audit, add_method, how_split, tested
+from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
 from sagnac.figures.groupings import ranking_figure, screening_figure
 
 BRANCHES = ["branch_a", "branch_b"]
 BEST = 20
+_RANKER = "the ranking network, which stands in for fusion-cnn"
 _SEED_SPREAD = percent("seed_sd", "SD over seeds (points)")
 
 
 def write_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
     record, ranked = run.metadata, run.groupings
     ranked["rank"] = ranked.index + 1
-    page = Page(run.path, "Grouping search", origin(record))
+    page = Page(run.path, "Grouping search", origin(record), record)
     add_audit(page, record.audit, how=how_split(record))
     _add_choice(page, run, ranked)
     _add_noise(page, run)
     if record.search["method"] == "all":
         _add_ranking(page, record.search, ranked)
     _add_screening(page, run, ranked)
-    add_data(page, record, datasets)
+    add_alarms(page, run)
+    add_days_and_recordings(page, run, predictions := run.predictions, datasets)
+    add_mistakes(page, run, predictions, datasets)
+    add_data(page, run, datasets)
     add_method(page, record, _facts(record))
     page.write()
 
@@ -61,15 +68,16 @@ def _add_choice(page: Page, run: Run, ranked: pd.DataFrame) -> None:
         lead=f"Channels {chosen['branch_a']} in branch A and {chosen['branch_b']} in branch B.",
     )
     shown = result.assign(**chosen[BRANCHES])
-    page.table("test", shown, [*BRANCH_COLUMNS, *metric_columns()], f"Scores on test data.{seeds_note(run.metadata)}")
+    caption = f"The chosen grouping of channels into two branches, on {tested(run.metadata.audit)}."
+    page.table("test", shown, [*BRANCH_COLUMNS, *metric_columns()], caption + seeds_note(run.metadata))
     if result["accuracy_low"][0] <= run.metadata.audit.majority_accuracy:
         page.warning("This is not clearly better than always naming the commonest class, so the choice means little.")
     if result["still_improving"].any():
         page.warning("The network was still improving when it was stopped; raise training.epochs.")
     columns = [number("rank", "Rank"), *BRANCH_COLUMNS, *metric_columns(), _SEED_SPREAD, text("chosen", "Chosen")]
     caption = (
-        f"The finalists on validation data, retrained in full.{seeds_note(run.metadata)} These scores made the choice, "
-        "so they flatter it."
+        "The best groupings of channels into two branches, retrained in full, on validation data."
+        f"{seeds_note(run.metadata)} These scores made the choice, so they flatter it."
     )
     page.table("finalists", _over_seeds(run.table("finalists"), ranked), columns, caption)
 
@@ -89,6 +97,7 @@ def _add_noise(page: Page, run: Run) -> None:
         number("p_value", "p", ".2g"),
     ]
     caption = (
+        "How much accuracy varies with the grouping of channels into branches, and with the seed. "
         "If the grouping made no difference, the two spreads would be about equal. p is the chance of means this far "
         "apart when each seed's scores are dealt to the groupings at random. A few groupings or seeds can hide a real "
         f"effect, and all rest on the same {counted(run.metadata.audit.segments['validation'], 'validation segment')}."
@@ -119,10 +128,10 @@ def _add_ranking(page: Page, search: Mapping[str, Any], ranked: pd.DataFrame) ->
         "Left: every score, from one seed, so that small gaps may be luck. Right: the best groupings. Channels that "
         "belong together change colour together."
     )
-    page.figure("ranking", ranking_figure(ranked["score"].to_numpy(), in_a), caption)
+    page.figure("ranking", ranking_figure(ranked["score"].to_numpy(), in_a), caption, routes=[_RANKER])
     columns = [number("rank", "Rank"), *BRANCH_COLUMNS, number("score", "Score", ".4f"), *metric_columns()]
-    caption = "The best groupings, with the ranking network's validation scores. groupings.csv has all."
-    page.table("ranking", best, columns, caption, folded=True)
+    caption = "The best groupings of channels into two branches, by their scores on validation data."
+    page.table("ranking", best, columns, caption, folded=True, routes=[_RANKER])
 
 
 def _add_screening(page: Page, run: Run, ranked: pd.DataFrame) -> None:
@@ -141,9 +150,10 @@ def _add_screening(page: Page, run: Run, ranked: pd.DataFrame) -> None:
     caption = "A marker for each seed, and a line joining those of one candidate."
     page.figure("screening", figure, caption)
     columns = [number("place", "Place"), *BRANCH_COLUMNS, text("name", "Name"), *metric_columns(), _SEED_SPREAD]
-    caption = "The candidates by mean validation accuracy under the light budget."
+    caption = "Groupings of channels into two branches, by mean validation accuracy after a short training."
     page.table("screening", means, [*columns, *[number("rank", "Rank among all")] * both], caption)
-    _add_published(page, means)
+    if paper.applies(run.metadata.classes):
+        _add_published(page, means)
 
 
 def _agreement(search: Mapping[str, Any]) -> str:
@@ -159,7 +169,8 @@ def _add_published(page: Page, means: pd.DataFrame) -> None:
         ours = "Screened here"
         columns = [*BRANCH_COLUMNS, number("place", "Place", group=ours), *metric_columns(ours)]
         columns += [number("paper_rank", "Rank", group=paper.MARK), *paper.paper_columns()]
-        page.table("paper_table_4", beside, columns, f"The groupings of the paper's Table 4. {paper.CAUTION}")
+        caption = f"The groupings of Table 4 of {paper.CITED}, here on validation data after a short training."
+        page.table("paper_table_4", beside, columns, f"{caption} {paper.CAUTION}")
 
 
 def _facts(record: RunRecord) -> dict[str, str]:
@@ -172,7 +183,7 @@ def _facts(record: RunRecord) -> dict[str, str]:
         ),
         "Choices": (
             f"Split seed {record.split_seed}. The finalist with the best mean validation accuracy is chosen, and "
-            "the probability given to the true class breaks ties. Test data chooses nothing."
+            "the probability given to the true class breaks ties. Test data has no part in that."
         ),
         "To repeat it": "Run sagnac grouping on the same data with --config settings.toml, from this folder.",
     }

@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from sagnac.bench.evaluation.run import Run
 from sagnac.bench.evaluation.scores import select
 from sagnac.bench.report.columns import number, percent, percent_series, percent_text, text
+from sagnac.bench.report.data import Datasets
 from sagnac.bench.report.origin import inputs, origin
 from sagnac.bench.report.page import Page
-from sagnac.bench.report.study import close_page, open_page, with_gap
+from sagnac.bench.report.study import by_route, close_page, open_page, with_gap
 from sagnac.figures.panels import Panel, panel_figure
 
 CONTROL = "balanced-control"
@@ -21,7 +22,7 @@ _NAMES = (text("route", "Route"), text("remedy", "Training"))
 def headlines(run: Run, settings: Mapping[str, Any]) -> list[str]:
     """Each route at the highest ratio, trained in the first way and as the control."""
     ratio = run.results["ratio"].max()
-    rows = _by_route(select(run.results, ratio=ratio))
+    rows = by_route(select(run.results, ratio=ratio))
     return [
         f"{origin(run.metadata)}, {ratio:g}:1, {row['route']}, {row['remedy']}: "
         f"macro-F1 {percent_text(row, 'macro_f1')}, NAR {percent_text(row, 'nar')}, FNR {percent_text(row, 'fnr')}, "
@@ -30,34 +31,33 @@ def headlines(run: Run, settings: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def write_report(run: Run) -> list[str]:
+def write_report(run: Run, datasets: Datasets | None = None) -> list[str]:
     findings = headlines(run, settings := run.metadata.recipe["settings"])
     page, results = open_page(run, "Long-tail study", origin(run.metadata), findings), run.results
     at_nar = f"At a NAR of {100 * settings['nar']:g}% on validation data"
     page.section("Against the ratio")
     labels = {"macro_f1": "Macro-F1 (%)", "nar": "NAR (%)", "fnr": "FNR (%)"}
     labels["fnr_at_nar"] = f"FNR at {100 * settings['nar']:g}% NAR (%)"
-    caption = f"{origin(run.metadata)}. The control trains on balanced classes, and is scored at each ratio."
-    page.figure("long_tail", _figure(results, labels, origin(run.metadata)), caption)
+    caption = "Scores and 95% intervals against the share of background. The control trains on balanced classes."
+    page.figure("long_tail", _figure(results, labels), caption)
     for ratio, rows in results.groupby("ratio"):
         page.section(f"{ratio:g}:1")
-        _add_ratio(page, run, with_gap(run, _by_route(rows), settings["remedies"][0], "macro_f1"), at_nar)
-    close_page(page, run, _facts(run, settings))
+        _add_ratio(page, run, with_gap(run, by_route(rows), settings["remedies"][0], "macro_f1"), at_nar)
+    panels = results["route"] + results["ratio"].map(", {:g}:1".format)
+    close_page(
+        page, run, _facts(run, settings), datasets, by_route(results.assign(panel=panels, curve=results["remedy"]))
+    )
     return findings
 
 
-def _by_route(rows: pd.DataFrame) -> pd.DataFrame:
-    return pd.concat([own for _, own in rows.groupby("route", sort=False)])
-
-
-def _figure(results: pd.DataFrame, labels: dict[str, str], kind: str) -> Figure:
+def _figure(results: pd.DataFrame, labels: dict[str, str]) -> Figure:
     named = results.sort_values("ratio", kind="stable").assign(level=results["ratio"].map("{:g}:1".format))
     routes = list(results["route"].unique())
     panels = [
         Panel(
             percent_series(select(named, route=route), "level", metric, by="remedy"),
             title=route * (metric == "macro_f1"),
-            x_label=f"Ratio ({kind.lower()})" * (metric == "fnr_at_nar"),
+            x_label="Background to threats" * (metric == "fnr_at_nar"),
             y_label=label * (route == routes[0]),
             y_limits=(-2, min(102, 4 + 100 * results[[metric, f"{metric}_high"]].fillna(0).max(axis=None))),
         )
@@ -86,9 +86,17 @@ def _add_ratio(page: Page, run: Run, rows: pd.DataFrame, at_nar: str) -> None:
         percent("fnr_at_nar", "FNR (%)", at_nar),
         percent("realised_nar", "NAR (%)", at_nar, spec=".2f"),
     ]
-    page.table(f"ratio_{ratio:g}", rows, columns, f"Scores at {ratio:g}:1.")
+    page.table(
+        f"ratio_{ratio:g}", rows, columns, f"Scores of each way to train, at {ratio:g} background segments to a threat."
+    )
     recalls = [percent(f"recall_{name}", name, "Recall (%)") for name in counts["class"]]
-    page.table(f"recall_{ratio:g}", rows, [*_NAMES, *recalls], f"Recall by class at {ratio:g}:1.", folded=True)
+    page.table(
+        f"recall_{ratio:g}",
+        rows,
+        [*_NAMES, *recalls],
+        f"Recall of each class, at {ratio:g} background segments to a threat.",
+        folded=True,
+    )
 
 
 def _facts(run: Run, settings: Mapping[str, Any]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sagnac.bench.evaluation import statistics
-from sagnac.bench.evaluation.audit import Audit
+from sagnac.bench.evaluation.audit import CLOSE_S, Audit
 from sagnac.bench.evaluation.run import RunRecord
 from sagnac.bench.report import paper
 from sagnac.bench.report.columns import counted, listed
@@ -22,21 +22,36 @@ def add_audit(page: Page, audit: Audit, heading: str = "Audit of the split", how
         page.warning(warning)
     for note in audit.notes:
         page.paragraph(note, lead="Note.")
+    if not audit.checked:
+        page.warning(
+            "The split could not be audited: only the test predictions are known. If a test recording was also "
+            "trained on, or if test data chose anything, the scores are too high."
+        )
+        page.facts({"Test data": f"{tested(audit)}."})
+        return
     page.facts(
         {
             "Split": f"{how} {_split(audit)}".lstrip(),
-            "Shared recordings": _shared(
-                audit, "recording", audit.recordings, audit.shared_recordings, audit.test_segments_in_shared_recordings
-            ),
+            "Shared recordings": _shared_recordings(audit),
             "Shared days": _shared(audit, "day", audit.days, audit.shared_days, audit.test_segments_in_shared_days),
             "Identical segments": _identical(audit),
+            "Neighbouring segments": _neighbours(audit),
             "Classes missing": _missing(audit),
             "Class from day alone": _day_alone(audit),
         }
     )
 
 
+def tested(audit: Audit) -> str:
+    """`480 test segments from 20 recordings`."""
+    unit = "guessed " * (audit.guessed_recordings and audit.unit == "recording") + audit.unit
+    units = "" if audit.unit == "segment" else f" from {counted(audit.test_groups, unit)}"
+    return counted(audit.segments["test"], "test segment") + units
+
+
 def how_split(record: RunRecord) -> str:
+    if record.kind == "score":
+        return ""
     if elsewhere := [found.name for found in record.datasets if found.test_only]:
         return f"Tested on another dataset, {listed(elsewhere)}."
     return "As the data gives it." if record.split == "given" else f"By {record.audit.unit}."
@@ -56,6 +71,22 @@ def _shared(audit: Audit, noun: str, known: int, shared: int, segments: int) -> 
     return (
         f"{shared:,} of {known:,} on both sides, holding {segments:,} of the "
         f"{audit.segments['test']:,} test segments. The scores do not tell how a route does on a new {noun}."
+    )
+
+
+def _shared_recordings(audit: Audit) -> str:
+    shared = audit.shared_recordings
+    found = _shared(audit, "recording", audit.recordings, shared, audit.test_segments_in_shared_recordings)
+    if not audit.guessed_recordings or not audit.recordings:
+        return found
+    guessed = "Recordings were guessed, wholly or in part, since the data does not state them."
+    return f"{found} {guessed}" if shared else f"Unknown. {guessed} One take may lie on both sides under two names."
+
+
+def _neighbours(audit: Audit) -> str:
+    return (
+        f"Test segments found to copy, overlap or adjoin training data: {audit.touching_segments:,}. Found within "
+        f"{CLOSE_S} s of a training segment of their class, where times are known: {audit.close_segments:,}."
     )
 
 
@@ -91,8 +122,8 @@ def add_method(page: Page, record: RunRecord, further: Mapping[str, str] | None 
             ),
             "Intervals": _intervals(record),
             **(further or {}),
-            "The paper": f"{paper.TITLE}.",
-            "Data fingerprints": "; ".join(fingerprints) + ".",
+            "The paper": f"The scores are defined as in “{paper.TITLE}”.",
+            **({"Data fingerprints": "; ".join(fingerprints) + "."} if record.datasets else {}),
             "Versions": ", ".join(f"{name} {version}" for name, version in record.versions.items()) + ".",
         }
     )
@@ -120,13 +151,15 @@ def cao_routes(record: RunRecord) -> list[str]:
 
 def benchmark_facts(record: RunRecord) -> dict[str, str]:
     """What `add_method` says of a benchmark."""
+    if record.kind == "score":
+        return {"Predictions": "They were made before this run, which trained nothing and only scored them."}
     settings = record.recipe["settings"]
     facts = {
         "Seeds": _seeds(record),
         "Preprocessing": _preprocessing(record, settings),
         "Choices": (
             "Scales are fitted on training data. The built-in routes choose their parameters, the epoch to keep and "
-            "their calibration on validation data. Test data chooses nothing."
+            "their calibration on validation data. Test data chooses only the threshold of the matched NAR."
         ),
         "Latency": (
             "The median time for one segment after warm-up, on the machine that trained the route. Total runs from raw "

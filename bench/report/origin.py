@@ -3,40 +3,25 @@
 from collections.abc import Mapping
 from typing import Any
 
-import xarray as xr
-
 from sagnac.bench.evaluation.run import DatasetRecord, RunRecord
 from sagnac.bench.report.columns import counted, listed
-from sagnac.bench.report.page import Page
 from sagnac.data.schema import UNKNOWN
 
-_KINDS = {True: "simulated data", False: "real recordings"}
+KINDS = {True: "simulated data", False: "real recordings"}
 
 
 def origin(record: RunRecord) -> str:
     """`Simulated data`, `Real recordings`, or which of them trains and which is tested."""
+    if not record.datasets:
+        return "Data of unknown origin"
+    if "tested_on" in record.factors and len({found.simulated for found in record.datasets}) > 1:
+        return listed(KINDS.values()).capitalize()
     trained = {found.simulated for found in record.datasets if not found.test_only}
     offered = {found.simulated for found in record.datasets if found.test_only} or trained
     tested = all(offered)  # where both are offered, only real recordings are tested
-    if trained == {tested}:
-        return _KINDS[tested].capitalize()
-    return f"Trained on {listed(_KINDS[kind] for kind in sorted(trained, reverse=True))}, tested on {_KINDS[tested]}"
-
-
-def add_data(page: Page, record: RunRecord, datasets: Mapping[str, xr.Dataset]) -> None:
-    """A section with each dataset of `record`, its classes and the routes' inputs."""
-    page.section("Data")
-    if any(found.simulated for found in record.datasets):
-        caution = "Scores on simulated data follow from the assumptions below, and are no measurement of an instrument."
-    else:
-        caution = "No dataset comes from the simulator."
-    page.paragraph(caution, lead=f"{origin(record)}.")
-    for found in record.datasets:
-        settings = datasets[found.name].attrs.get("settings") if found.name in datasets else None
-        assumed = f" {assumptions(settings)}" if found.simulated else ""
-        page.paragraph(contents(found) + assumed, lead=f"{found.name}:")
-    page.paragraph(_classes(record), lead="Classes:")
-    page.paragraph(inputs(record), lead="Inputs:")
+    if trained <= {tested}:
+        return KINDS[tested].capitalize()
+    return f"Trained on {listed(KINDS[kind] for kind in sorted(trained, reverse=True))}, tested on {KINDS[tested]}"
 
 
 def contents(found: DatasetRecord) -> str:
@@ -81,7 +66,7 @@ def _strength(events: Mapping[str, Any] | None) -> str:
     return f" Events lie {weakest} to {strongest} dB from {events['reference_rad']:g} rad rms{gain}."
 
 
-def _classes(record: RunRecord) -> str:
+def classes_of(record: RunRecord) -> str:
     if (background := record.background_class) is None:
         return f"{listed(record.classes)}. None is the background, so NAR and FNR are not applicable."
     return f"{listed(record.classes)}. Every class but {background} is a threat and raises an alarm."

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,20 +13,35 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from PIL import Image
 
-from sagnac.bench.report.columns import Column
+from sagnac.bench.evaluation.run import RunRecord
+from sagnac.bench.evaluation.statistics import LEVEL
+from sagnac.bench.report.columns import Column, counted, listed
+from sagnac.bench.report.origin import origin as origin_of
 from sagnac.bench.report.table import Table
-from sagnac.figures.style import can_draw, save_figure
+from sagnac.figures.style import add_footnote, can_draw, save_figure
 from sagnac.tables import write_csv
 
 DPI = 150
 _SCREEN_PIXELS_AN_INCH = 100
+_MOST_ROWS = 400
+_MOST_NAMED_DATASETS = 3
+_TERMS = {
+    "NAR": "NAR, the nuisance alarm rate, is the share of background segments that raise an alarm.",
+    "FNR": "FNR, the false negative rate, is the share of threat segments that raise none.",
+}
 
 
 class Page:
-    """Add blocks in reading order, then `write`. Tables and figures also become files in `folder`."""
+    """Add blocks in reading order, then `write`. Tables and figures also become files in `folder`.
 
-    def __init__(self, folder: Path, title: str, subtitle: str = "") -> None:
-        self.folder, self.title, self.subtitle = folder, title, subtitle
+    Those files must stand alone in a paper. So with the run's `record`, each says whether its data is simulated, and
+    names the run's route if there is only one. Their options `origin` and `routes` say it instead.
+    """
+
+    def __init__(self, folder: Path, title: str, subtitle: str = "", record: RunRecord | None = None) -> None:
+        self.folder, self.title, self.subtitle, self.record = folder, title, subtitle, record
+        self.origin = origin_of(record) if record else ""
+        self.routes = list(record.routes) if record and len(record.routes) == 1 else []
         self._blocks: list[dict[str, Any]] = []
 
     def section(self, heading: str) -> None:
@@ -46,28 +62,68 @@ class Page:
         self._add("facts", facts=facts)
 
     def table(
-        self, name: str, frame: pd.DataFrame, columns: Sequence[Column], caption: str, *, folded: bool = False
+        self,
+        name: str,
+        frame: pd.DataFrame,
+        columns: Sequence[Column],
+        caption: str,
+        *,
+        folded: bool = False,
+        most_rows: int = _MOST_ROWS,
+        origin: str | None = None,
+        routes: Sequence[str] | None = None,
     ) -> None:
-        """Also `tables/NAME.tex`, and `tables/NAME.csv` with unrounded values. A `folded` table opens on a click."""
-        table = Table.of(frame, columns, caption)
-        self.save_csv(name, frame[[key for column in columns for key in column.keys if key in frame]])
-        self._file("tables", f"{name}.tex").write_text(table.latex(), encoding="utf-8")
+        """Also `tables/NAME.tex`, and `tables/NAME.csv` with every row unrounded. A `folded` table opens on a click."""
+        keys = list(dict.fromkeys(key for column in columns for key in column.keys if key in frame))
+        self.save_csv(name, frame[keys])
+        origin = self.origin if origin is None else origin
+        routes = routes if routes is not None else [] if "route" in keys else self.routes
+        cut = f"Only the first {most_rows:,} of {len(frame):,} rows are shown." * (len(frame) > most_rows)
+        table = Table.of(frame.head(most_rows), columns, _joined(_opened(origin, caption), _named(routes), cut))
+        latex = table.latex(self._alone(table, own=bool(origin)), self._label(name))
+        self._file("tables", f"{name}.tex").write_text(latex, encoding="utf-8")
         self._add("table", name=name, table=table, folded=folded)
+
+    def _alone(self, table: Table, own: bool) -> str:
+        """The table's caption, with what the page says elsewhere. Published figures are not the run's `own`."""
+        headings = " ".join(f"{column.group} {column.heading}" for column in table.columns)
+        words = set(re.findall(r"\w+", f"{headings} {table.caption} {' '.join(row[0].text for row in table.rows)}"))
+        notes = [meaning for term, meaning in _TERMS.items() if term in words]
+        if any(cell.interval for row in table.rows for cell in row):
+            notes.insert(0, f"Brackets hold {LEVEL:.0%} intervals.")
+        if own and (record := self.record):
+            if 0 < len(record.datasets) <= _MOST_NAMED_DATASETS:
+                notes.append(f"Data: {listed(found.name for found in record.datasets)}.")
+            if leaked := record.audit.test_segments_in_shared_recordings:
+                verb = "shares" if leaked == 1 else "share"
+                notes.append(f"{counted(leaked, 'test segment')} {verb} a recording with the training data.")
+        return _joined(table.caption, *notes)
+
+    def _label(self, name: str) -> str:
+        """`tab:bench-street-results`, so that the tables of several runs fit in one paper."""
+        record = self.record
+        run = [record.kind, *(found.name.removesuffix(".zarr") for found in record.datasets[:1])] if record else []
+        return "tab:" + "-".join(re.findall(r"[A-Za-z0-9]+", " ".join([*run, name])))
 
     def save_csv(self, name: str, frame: pd.DataFrame) -> None:
         """Write `tables/NAME.csv` alone: the numbers behind a figure."""
         write_csv(frame, self._file("tables", f"{name}.csv"))
 
-    def figure(self, name: str, figure: Figure, caption: str) -> None:
-        """Also `figures/NAME.png`."""
-        file, kind = self._file("figures", f"{name}.png"), "image/png"
+    def figure(
+        self, name: str, figure: Figure, caption: str, *, origin: str | None = None, routes: Sequence[str] | None = None
+    ) -> None:
+        """Also `figures/NAME.png`, `.pdf` and `.svg`."""
+        origin = self.origin if origin is None else origin
+        add_footnote(figure, _joined(f"{origin}." * bool(origin), _named(self.routes if routes is None else routes)))
+        file, kind, caption = self._file("figures", f"{name}.png"), "image/png", _opened(origin, caption)
         _save_small_png(figure, file)
+        for suffix in (".pdf", ".svg"):
+            save_figure(figure, self._file("figures", name + suffix), dpi=DPI)
         if not can_draw(text.get_text() for text in figure.findobj(Text)):
             file, kind = file.with_suffix(".svg"), "image/svg+xml"  # the reader's fonts supply what ours lack
-            save_figure(figure, file)
         source = f"data:{kind};base64,{base64.b64encode(file.read_bytes()).decode()}"
         width = round(figure.get_figwidth() * _SCREEN_PIXELS_AN_INCH)
-        self._add("figure", file=file.name, source=source, width=width, caption=caption)
+        self._add("figure", name=name, source=source, width=width, caption=caption)
 
     def write(self) -> Path:
         environment = jinja2.Environment(
@@ -87,6 +143,18 @@ class Page:
     def _file(self, folder: str, name: str) -> Path:
         (self.folder / folder).mkdir(exist_ok=True)
         return self.folder / folder / name
+
+
+def _opened(origin: str, caption: str) -> str:
+    return caption if caption.startswith(origin) else f"{origin}. {caption}"
+
+
+def _named(routes: Sequence[str]) -> str:
+    return f"Route{'s' * (len(routes) > 1)}: {listed(routes)}." if routes else ""
+
+
+def _joined(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
 
 
 def _save_small_png(figure: Figure, path: Path) -> None:

@@ -1,5 +1,7 @@
 """The published figures of the paper that this benchmark follows. They come from other data, and always say so."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
 from sagnac.bench.evaluation.metrics import METRICS
@@ -11,9 +13,9 @@ TITLE = (
     "Evaluation Framework"
 )
 MARK = "Published, on other data"
-CAUTION = (
-    "The paper's figures come from its own six classes, recordings and split, so they are context and not a target."
-)
+CAUTION = "The published figures come from that paper's own recordings and split, so they are context and not a target."
+CITED = "“Sagnac-Assisted Enhanced φ-OTDR for Distributed Acoustic Sensing”"
+CLASSES = frozenset({"background", "dig", "knock", "water", "shake", "walk"})
 
 _TABLE_2 = (  # our route, the paper's name, accuracy, macro-F1, NAR and FNR in percent, latency in ms
     ("stft-svm", "STFT + SVM", 41.25, 38.39, 36.25, 22.00, 0.0122),
@@ -35,6 +37,11 @@ _TABLE_4 = (  # rank, branch A, branch B, accuracy, macro-F1, NAR and FNR in per
 _SCORES = [f"paper_{metric}" for metric in METRICS]
 
 
+def applies(classes: Iterable[str]) -> bool:
+    """Whether these are the paper's six classes. Beside any others, its figures would mislead."""
+    return sorted(name.casefold() for name in classes) == sorted(CLASSES)
+
+
 def table_2() -> pd.DataFrame:
     """`route`, `paper_name`, `paper_METRIC` as fractions, and `paper_latency_ms`."""
     return _fractions(pd.DataFrame(_TABLE_2, columns=["route", "paper_name", *_SCORES, "paper_latency_ms"]))
@@ -53,7 +60,8 @@ def paper_columns() -> list[Column]:
 def add_table_4(page: Page) -> None:
     """The paper's groupings with its figures alone."""
     columns = [number("paper_rank", "Rank"), *BRANCH_COLUMNS, *paper_columns()]
-    page.table("paper_table_4", table_4(), columns, "The paper's Table 4: five ways to halve its 12 channels.")
+    caption = f"Table 4 of {CITED}, as published: five ways to halve its 12 channels."
+    page.table("paper_table_4", table_4(), columns, caption, origin="", routes=())
 
 
 def _fractions(table: pd.DataFrame) -> pd.DataFrame:

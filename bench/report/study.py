@@ -8,7 +8,10 @@ import pandas as pd
 from sagnac.bench.evaluation import statistics
 from sagnac.bench.evaluation.run import Run
 from sagnac.bench.evaluation.scores import select
+from sagnac.bench.report.alarms import add_alarms
 from sagnac.bench.report.columns import Column, Row, counted, listed, percent
+from sagnac.bench.report.conditions import add_days_and_recordings
+from sagnac.bench.report.data import Datasets, add_mistakes, show_data
 from sagnac.bench.report.method import add_audit, add_method, how_intervals
 from sagnac.bench.report.origin import assumptions, contents
 from sagnac.bench.report.page import Page
@@ -19,7 +22,7 @@ _GAP_COLUMNS = {"difference": "gap", "low": "gap_low", "high": "gap_high"}
 
 def open_page(run: Run, title: str, subtitle: str, findings: list[str]) -> Page:
     """A page that starts with the findings, and with all that the study had to leave out."""
-    page, cells = Page(run.path, title, subtitle), run.table("cells")
+    page, cells = Page(run.path, title, subtitle, run.metadata), run.table("cells")
     page.section("Findings")
     page.bullets(findings)
     for note in run.metadata.notes:
@@ -36,9 +39,20 @@ def open_page(run: Run, title: str, subtitle: str, findings: list[str]) -> Page:
     return page
 
 
-def close_page(page: Page, run: Run, further: Mapping[str, str]) -> None:
-    """Add the data, the audits and the method, with `further` facts of it, and write the page."""
-    record = run.metadata
+def close_page(
+    page: Page, run: Run, further: Mapping[str, str], datasets: Datasets | None = None, rows: pd.DataFrame | None = None
+) -> None:
+    """Add the sections that end every study, with `further` facts of its method, and write the page.
+
+    Those of the run's `datasets` that are given are drawn, with the mistakes on them. Given `rows` of the results, the
+    alarms, the scores by day and the mistakes are of these alone, and `add_alarms` says how they arrange the curves.
+    """
+    record, predictions, datasets = run.metadata, run.predictions, datasets or {}
+    if rows is not None:
+        predictions = predictions.merge(rows[record.factors])
+    add_alarms(page, run, rows)
+    add_days_and_recordings(page, run, predictions, datasets)
+    add_mistakes(page, run, predictions, datasets)
     page.section("Data")
     for found in record.datasets:
         page.paragraph(f"{contents(found)} It holds {listed(found.classes)}.", lead=f"{found.name}:")
@@ -48,6 +62,7 @@ def close_page(page: Page, run: Run, further: Mapping[str, str]) -> None:
             "of an instrument. The files in scenarios/ hold every setting, and make the datasets again.",
             lead="Simulation.",
         )
+    show_data(page, run, datasets)
     for name, audit in record.audits.items():
         add_audit(page, audit, f"Audit: {name}")
     add_method(page, record, {**further, **_shared_facts(run)})
@@ -60,6 +75,9 @@ def _shared_facts(run: Run) -> dict[str, str]:
         f" Rows of {listed(once)} with one seed leave out the luck of that draw and of training." if len(once) else ""
     )
     clean = int((cells["shared_recordings"] == 0).sum())
+    shared = f"In {clean:,} of {len(cells):,}, no test recording is in the training or validation data."
+    if any(audit.guessed_recordings for audit in run.metadata.audits.values()):
+        shared = "Recordings were guessed, so a take may be in both the test and the training data of a cell."
     return {
         "Intervals": how_intervals("the seeds and of the recordings or days tested", "recording or day"),
         "Seeds": f"Each seed draws its own training and validation rows, and a row's scores are their mean.{luck}",
@@ -67,7 +85,7 @@ def _shared_facts(run: Run) -> dict[str, str]:
             "A gap is a paired difference on the same draws of the test data. differences.csv has every pair, and "
             "calls a gap real if p < 0.05 after Holm's correction within its comparison."
         ),
-        "Cells": f"In {clean:,} of {len(cells):,}, no test recording is in the training or validation data.",
+        "Cells": shared,
         "To repeat it": f"Run sagnac {run.metadata.kind} on the same data with --config settings.toml.",
     }
 
@@ -79,6 +97,11 @@ def with_gap(run: Run, rows: pd.DataFrame, versus: str, metric: str) -> pd.DataF
     gaps = select(pairs, versus=versus)[[*factors, *_GAP_COLUMNS]]
     gaps = gaps.astype(rows[factors].dtypes) if gaps.empty else gaps
     return rows.merge(gaps.rename(columns=_GAP_COLUMNS), "left", factors)
+
+
+def by_route(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each route's rows together, and all in the order in which they came."""
+    return pd.concat([own for _, own in rows.groupby("route", sort=False)])
 
 
 def gap_text(row: Row) -> str:

@@ -26,6 +26,7 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "`": r"\textasciigrave{}",
+        '"': r'\texttt{"}',
         "–": "--",
         "−": "$-$",
         "±": r"$\pm$",
@@ -55,10 +56,10 @@ class Table:
         spans = [(group, len(list(run))) for group, run in groupby(column.group for column in self.columns)]
         return spans if any(group for group, _ in spans) else []
 
-    def latex(self) -> str:
+    def latex(self, caption: str, label: str) -> str:
         """A float that shrinks to the line's width or, with many rows, a table that runs over pages."""
         alignment = "".join("r" if column.numeric else "l" for column in self.columns)
-        caption, long = rf"\caption{{{escape_latex(self.caption)}}}", len(self.rows) > _ROWS_A_PAGE
+        caption, long = rf"\caption{{{escape_latex(caption)}}}\label{{{label}}}", len(self.rows) > _ROWS_A_PAGE
         head = [r"\toprule", *self._latex_groups(), _latex_row(map(_latex_heading, self.columns)), r"\midrule"]
         body = [*(_latex_row(_latex_cell(cell) for cell in row) for row in self.rows), r"\bottomrule"]
         if long:

@@ -5,7 +5,6 @@ import pandas as pd
 from sagnac.bench.evaluation.run import RunRecord
 from sagnac.bench.report import paper
 from sagnac.bench.report.columns import duration, number, percent, text
-from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
 from sagnac.bench.routes.registry import RouteSpec
 from sagnac.figures.panels import Panel, Series, panel_figure
@@ -29,8 +28,7 @@ def add_training(page: Page, record: RunRecord, results: pd.DataFrame, curves: p
         several = len(curves.groupby(["seed", "fold"])) > 1
         spread = " Median and range of the seeds and folds that reached each epoch." * several
         caption = (
-            f"{origin(record)}: training curves, as in the paper's Fig. 6.{spread} Losses are before calibration, "
-            "and the epoch that is kept need not be the last."
+            f"Training curves.{spread} Losses are before calibration, and the epoch that is kept need not be the last."
         )
         page.figure("training", panel_figure(panels, order=list(record.routes)), caption)
 
@@ -45,7 +43,7 @@ def _add_costs(page: Page, record: RunRecord, results: pd.DataFrame, curves: pd.
     columns = [
         text("route", "Route"),
         text("description", "What it is"),
-        text("paper_name", "In the paper's Table 2"),
+        *[text("paper_name", "In the paper's Table 2")] * paper.applies(record.classes),
         number("size", "Numbers learnt"),
         duration("train_s", "Training (s)"),
     ]
@@ -58,8 +56,8 @@ def _add_costs(page: Page, record: RunRecord, results: pd.DataFrame, curves: pd.
     if len(record.seeds) > 1:
         columns.append(percent("accuracy_seed_sd", "Accuracy's SD over seeds (points)"))
     caption = (
-        "Size and cost. An SVM's size counts its support vectors and weights. Training time is for one fit, with its "
-        "search or compilation and without conditioning and features."
+        "Each route's size and cost. An SVM's size counts its support vectors and weights. Training time is for one "
+        "fit, with its search or compilation and without conditioning and features."
     )
     page.table("routes", table, columns, caption)
 

@@ -1,10 +1,13 @@
 """The transfer study's findings, figures and report."""
 
+import numpy as np
 import pandas as pd
 
 from sagnac.bench.evaluation.run import Run
 from sagnac.bench.evaluation.scores import select
 from sagnac.bench.report.columns import Row, metric_columns, number, percent, percent_series, percent_text, text
+from sagnac.bench.report.data import Datasets
+from sagnac.bench.report.origin import KINDS
 from sagnac.bench.report.page import Page
 from sagnac.bench.report.study import close_page, gap_text, open_page, with_gap
 from sagnac.figures.panels import Panel, panel_figure
@@ -43,7 +46,7 @@ def _worth(row: Row) -> str:
     return f"{_SAVED.cell(row)}{beyond}"
 
 
-def write_report(run: Run) -> list[str]:
+def write_report(run: Run, datasets: Datasets | None = None) -> list[str]:
     results, findings, settings = _named(run), headlines(run), run.metadata.recipe["settings"]
     page = open_page(run, "Transfer study", f"Tested on {', '.join(results['data'].unique())}", findings)
     for experiment, add in (("days", _add_days), ("curve", _add_curve), ("background", _add_background)):
@@ -60,7 +63,11 @@ def write_report(run: Run) -> list[str]:
             "between its steps, and from chance with none. It cannot show more than its last step."
         ),
     }
-    close_page(page, run, facts)
+    steps = results["recordings"].map(", {:g} labelled".format).where(results["experiment"] == "curve", "")
+    panels = (
+        results["route"] + " on " + results["data"] + steps + np.where(results["experiment"] == "days", ", by day", "")
+    )
+    close_page(page, run, facts, datasets, results.assign(panel=panels, curve=results["training"]))
     return findings
 
 
@@ -75,8 +82,12 @@ def _add_days(page: Page, run: Run, rows: pd.DataFrame) -> None:
     page.section("Days left out")
     rows = with_gap(run, rows.sort_values("route", kind="stable"), SAME_DAYS, "macro_f1")
     columns = [_ROUTE, _TRAINING, *metric_columns(), percent("gap", "Macro-F1 minus same days", spec="+.1f")]
-    caption = f"{rows['data'].iloc[0]}. A test recording is never trained on; intervals rest on days."
-    page.table("days", rows, columns, caption)
+    name = rows["tested_on"].iloc[0]
+    simulated = next(found.simulated for found in run.metadata.datasets if found.name == name)
+    caption = (
+        f"Scores on {name}, trained on other recordings of the same days or of other days. Intervals rest on days."
+    )
+    page.table("days", rows, columns, caption, origin=KINDS[simulated].capitalize())
 
 
 def _add_curve(page: Page, run: Run, rows: pd.DataFrame) -> None:
@@ -93,13 +104,26 @@ def _add_curve(page: Page, run: Run, rows: pd.DataFrame) -> None:
         for place, (route, own) in enumerate(named.groupby("route", sort=False))
     ]
     figure = panel_figure(panels, columns=3, share_y=True, order=[BOTH, TARGET])
-    page.figure("transfer", figure, f"Tested on {data}, with and without the simulation in the training data.")
+    page.figure(
+        "transfer", figure, f"Tested on {data}, with and without the simulation in training. Bands are 95% intervals."
+    )
     labelled = number("recordings", "Labelled recordings of each class")
     if len(saved := run.table("savings")):
         columns = [_ROUTE, labelled, _SAVED, number("most", "Most that the curve can show")]
-        page.table("savings", saved, columns, "Labelling saved by the simulation.")
+        page.table(
+            "savings",
+            saved,
+            columns,
+            f"How many labelled recordings of {data} the simulation saves, at equal macro-F1.",
+        )
     columns = [_ROUTE, labelled, _TRAINING, *metric_columns(), percent("gap", "Macro-F1 minus target", spec="+.1f")]
-    page.table("curve", with_gap(run, rows, TARGET, "macro_f1"), columns, "Every point of the curves.", folded=True)
+    page.table(
+        "curve",
+        with_gap(run, rows, TARGET, "macro_f1"),
+        columns,
+        f"Scores on {data} against its labelled recordings, with and without the simulation in training.",
+        folded=True,
+    )
 
 
 def _add_background(page: Page, run: Run, rows: pd.DataFrame) -> None:
@@ -108,7 +132,10 @@ def _add_background(page: Page, run: Run, rows: pd.DataFrame) -> None:
     rows = rows.sort_values(["route", "training"], kind="stable")
     columns = [_ROUTE, _TRAINING, text("data", "Tested on"), percent("nar"), percent("fnr")]
     columns += [percent("realised_nar", "NAR (%)", at_nar), percent("fnr_at_nar", "FNR (%)", at_nar)]
-    caption = "Where the target joins the training data, each half of it is tested after training on the other half."
+    caption = (
+        "Alarms on a target that holds only background. Where it joins the training data, each half of it is tested "
+        "after training on the other half."
+    )
     page.table("background", rows, columns, caption)
     page.warning(
         "The given data holds no events, so a low NAR does not show that its events would be found. A route that is "
@@ -116,4 +143,6 @@ def _add_background(page: Page, run: Run, rows: pd.DataFrame) -> None:
     )
     series = percent_series(rows.assign(line=rows["training"] + ", on " + rows["data"]), "route", "nar", by="line")
     figure = panel_figure([Panel(series, y_label="NAR (%)")], lines=False)
-    page.figure("background", figure, "Background segments called a threat, by training data and test data.")
+    page.figure(
+        "background", figure, "Background segments called a threat, with 95% intervals, by training and test data."
+    )

@@ -80,7 +80,7 @@ class Viewer:
         quiet = label in (self.header.background_class, "")
         return int(few[order[-1 if loudest else count // 2 if quiet else 3 * count // 4]])
 
-    def portrait(self, segment: int, title: str, channel: int | None = None) -> Portrait:
+    def portrait(self, segment: int, title: str, channel: int | None = None, *, traces: bool = True) -> Portrait:
         """Its trace is of `channel`, or else of the most active one."""
         header, otdr = self.header, self.dataset["otdr"].variable[segment, :, self.samples]
         otdr = otdr.compute() if otdr.size <= _BLOCK_VALUES else otdr
@@ -89,9 +89,9 @@ class Viewer:
         if channel is None:
             channel = int(np.argmax((np.nan_to_num(levels).astype(float) ** 2).sum(axis=1)))
             name = f"channel {channel}, the most active"
-        traces = [self._trace(name, otdr[channel], excess[channel])]
-        if header.has_sagnac:
-            traces.append(self._trace("Sagnac", self.dataset["sagnac"].variable[segment, self.samples]))
+        lines = [self._trace(name, otdr[channel], excess[channel])] if traces else []
+        if traces and header.has_sagnac:
+            lines.append(self._trace("Sagnac", self.dataset["sagnac"].variable[segment, self.samples]))
         fibre_m = None
         if (spacing_m := header.channel_spacing_m) and pd.notna(start_m := self.table.iloc[segment].get("start_m")):
             fibre_m = (start_m - spacing_m / 2, start_m + (header.n_channels - 0.5) * spacing_m)
@@ -99,7 +99,7 @@ class Viewer:
         rows = np.fmax.reduceat(levels, _edges(header.n_channels, _WATERFALL_SHAPE[0])[:-1], axis=0)
         span = self.samples.start / self.rate, self.samples.stop / self.rate
         first, last = ((self.samples.start + sample) / self.rate for sample in self.frames.extent)
-        return Portrait(title, 10 * np.log10(rows.clip(1e-6)), header.n_channels, span, (first, last), traces, fibre_m)
+        return Portrait(title, 10 * np.log10(rows.clip(1e-6)), header.n_channels, span, (first, last), lines, fibre_m)
 
     def _octave_power(self, otdr: xr.Variable) -> OctavePower:
         step = max(128, otdr.encoding.get("chunks", (1, 1))[-2])
@@ -112,7 +112,7 @@ class Viewer:
         """The shape of the noise, from a segment of background or else an unlabelled one."""
         for label in (self.header.background_class, ""):
             if (self.table["label"] == label).any():
-                otdr = self.dataset["otdr"].variable[self.example(label or ""), :, self.samples]
+                otdr = self.dataset["otdr"].variable[self.example(label or "", among=3), :, self.samples]
                 shape = _shape(_quantile(self._octave_power(otdr), 0.5, 1)[:, 0])
                 return shape if np.isfinite(shape).any() else None
         return None
@@ -144,7 +144,7 @@ class Viewer:
             name = f"{name}; {low} to {high} {self.unit}"
         with np.errstate(divide="ignore"):
             power_db = 10 * np.log10(frames.power(signal, frames.rows).T)
-        return Trace(name, *envelope, power_db, (frames.rows - 0.5) * self.rate / frames.length)
+        return Trace(name, *envelope, power_db, ((frames.rows - 0.5) / frames.length).clip(max=0.5) * self.rate)
 
 
 def _within(option: str, given: Range | None, most: float, unit: str) -> tuple[float, float]:

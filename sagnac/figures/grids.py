@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -103,8 +104,10 @@ def _width_in(names: Sequence[str], font_pt: float) -> float:
 
 def _draw_grid(axes: Axes, box: Rectangle, title: str, values: Percentages) -> None:
     left, top, right, bottom = box.get_bbox().extents
-    x, y = np.linspace(left, right, values.shape[1] + 1), np.linspace(top, bottom, values.shape[0] + 1)
-    axes.pcolormesh(x, y, values, cmap="Blues", vmin=0, vmax=100, rasterized=True)
+    # Several pixels a cell, since some viewers blur the images in a PDF.
+    times = max(1, 200 // max(values.shape))
+    pixels = colormaps["Blues"](np.ma.masked_invalid(values) / 100, bytes=True).repeat(times, 0).repeat(times, 1)
+    axes.imshow(pixels, extent=(left, right, bottom, top), aspect="auto", interpolation="none")
     box.set(fill=False, edgecolor="0.6", linewidth=0.6)
     axes.add_patch(box)
     font_pt = min(9.5, (box.get_width() + _GAP_IN / 2) / _width_in([title or " "], 1))

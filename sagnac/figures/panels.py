@@ -46,7 +46,7 @@ class Panel:
     diagonal: bool = False
     """A grey line on which y equals x."""
     steps: bool = False
-    """Each y holds until the next x."""
+    """Each y holds until the next x, on a line even among panels of points."""
     mark: float | None = None
     """The place of an upright grey line, such as a target."""
 
@@ -103,7 +103,7 @@ def _draw(axes: Axes, panel: Panel, looks: Mapping[str, dict[str, Any]], lines: 
         if names and not lines:
             x += ((position + 0.5) / len(panel.series) - 0.5) * min(0.75, 0.2 * len(panel.series))
         joints = {"drawstyle": "steps-post" if panel.steps else "default"}
-        _draw_series(axes, x, series, looks[series.label] | joints, lines)
+        _draw_series(axes, x, series, looks[series.label] | joints, lines or panel.steps)
     if panel.diagonal:
         axes.axline((0, 0), slope=1, color="0.5", linewidth=0.8, zorder=0)
     if panel.level is not None:
@@ -113,7 +113,7 @@ def _draw(axes: Axes, panel: Panel, looks: Mapping[str, dict[str, Any]], lines: 
     # Even a limit of None would freeze the axis, and cut off later panels that share it.
     limits = {key: given for key, given in (("xlim", panel.x_limits), ("ylim", panel.y_limits)) if given}
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label, **limits)
-    axes.set_title(panel.title, fontsize=10, y=1)
+    axes.set_title(textwrap.fill(panel.title, int(12 * width_in), max_lines=3, placeholder="…"), fontsize=10, y=1)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     axes.grid(axis="y", color="0.92")
     axes.set_axisbelow(True)
@@ -137,7 +137,9 @@ def _draw_series(axes: Axes, x: np.ndarray, series: Series, style: dict[str, Any
             axes.fill_between(x, low, high, color=style["color"], alpha=0.13, linewidth=0)
         else:
             axes.vlines(x, low, high, color=style["color"], linewidth=1.1)
-    every = math.ceil(len(x) / 5) if lines and len(x) > _MOST_MARKED_POINTS else 1
+    every: float = math.ceil(len(x) / 5) if lines and len(x) > _MOST_MARKED_POINTS else 1
+    if style["drawstyle"] != "default":  # by distance, since steps crowd at one end of a log axis
+        every = 0.2
     axes.plot(x, np.asarray(series.y, float), **style, linewidth=1.4 * lines, markevery=every)
 
 
@@ -146,7 +148,9 @@ def _name_ticks(axes: Axes, names: Sequence[str], width_in: float) -> None:
     if max(len(word) for name in names for word in name.split(" ")) < room:
         axes.set_xticks(range(len(names)), [textwrap.fill(name, room, break_on_hyphens=False) for name in names])
     else:
-        axes.set_xticks(range(len(names)), names, rotation=40, ha="right", rotation_mode="anchor")
+        axes.set_xticks(
+            range(len(names)), [shorten(name) for name in names], rotation=40, ha="right", rotation_mode="anchor"
+        )
     axes.set_xlim(-0.5, len(names) - 0.5)
 
 

@@ -137,15 +137,16 @@ _SHEET_IN = 10.0
 _MARGIN_IN = 0.8
 _GAP_IN = 0.1
 _LINE_IN = 0.135
-_MOST_FULL_TILES = 24
+MOST_FULL_TILES = 24
+"""More portraits than this are drawn small, as waterfalls under one line."""
 
 
 def contact_sheet(portraits: Sequence[Portrait], in_seconds: bool) -> Figure:
-    """Small portraits on shared scales, under the lines of their titles. Of many, only the waterfalls are drawn.
+    """Small portraits on shared scales, under the lines of their titles.
 
     All are placed by hand on one pair of axes, in inches: axes and ticks for each would take ten times as long.
     """
-    full, first = len(portraits) <= _MOST_FULL_TILES, portraits[0]
+    full, first = len(portraits) <= MOST_FULL_TILES, portraits[0]
     n_traces = min(len(portrait.traces) for portrait in portraits) * full
     n_lines = max(portrait.title.count("\n") for portrait in portraits) + 1 if full else 1
     across = 10 if not full else 4 if n_lines > 2 else min(6, max(3, len(portraits)))
@@ -154,7 +155,7 @@ def contact_sheet(portraits: Sequence[Portrait], in_seconds: bool) -> Figure:
     height_in = math.ceil(len(portraits) / across) * pitch_in + 0.6
     figure, axes = new_sheet((_SHEET_IN, height_in))
     scales = [_level_scale(portraits), *(_power_scale([one.traces[i] for one in portraits]) for i in range(n_traces))]
-    edges = first.traces[0].frequencies
+    edges = first.traces[0].frequencies if full else np.ones(1)
     frequencies, unit = np.geomspace(edges[0], edges[-1], 129)[1::2], "Hz" if in_seconds else "/sample"
     names = ["φ-OTDR\nchannel", f"its busiest\n({unit})", f"Sagnac\n({unit})"] if full else ["channel"]
     ticks = [(0, first.n_channels - 1), *[(edges[0], edges[-1])] * n_traces]

@@ -5,6 +5,8 @@ import pytest
 import sagnac
 from sagnac.bench.evaluation import trials
 from sagnac.bench.evaluation.experiment import Experiment
+from sagnac.bench.report import grouping, paper
+from sagnac.bench.report.page import Page
 from sagnac.errors import SagnacError
 from tests.relations import related, signs
 from tests.synthetic import save, tones
@@ -40,12 +42,16 @@ def test_only_the_chosen_grouping_is_tested_and_its_model_is_kept(run):
     np.testing.assert_allclose(model.probabilities(scattered()["otdr"].values[tested]), first, atol=1e-5)
 
 
-def test_the_report_gives_the_verdict_and_sets_the_papers_five_beside_ours(run):
+def test_the_report_gives_the_verdict_and_sets_the_papers_five_beside_its_classes_only(run, tmp_path):
     page = run.report.read_text()
     assert run.record["search"]["verdict"] in page
-    assert "Published, on other data" in page
-    assert set(run.figures) == {"ranking", "screening"}
-    beside = pd.read_csv(run.path / "tables" / "paper_table_4.csv")
+    assert "Published, on other data" not in page
+    assert {"ranking", "screening", "classes"} <= set(run.figures)
+    assert "Route: fusion-cnn." in (run.path / "figures" / "screening.svg").read_text()
+    renamed = sagnac.open_run(run.path)
+    renamed.metadata.classes = list(paper.CLASSES)
+    grouping._add_screening(Page(tmp_path, "title"), renamed, run.groupings.assign(rank=1))
+    beside = pd.read_csv(tmp_path / "tables" / "paper_table_4.csv")
     assert beside["paper_rank"].tolist() == [1, 2, 3, 4, 5]
     mirrored = run.table("screening").query("branch_b == '1 7 8 9 10 11'")
     assert beside["accuracy"][0] == pytest.approx(mirrored["accuracy"].mean())

@@ -5,11 +5,12 @@ import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from sagnac.bench.evaluation.run import RunRecord
-from sagnac.bench.report.benchmark import add_results
+from sagnac.bench.evaluation.run import Run, RunRecord
+from sagnac.bench.evaluation.scores import score_predictions
+from sagnac.bench.report.benchmark import add_results, write_report
 from sagnac.bench.report.page import Page
 from sagnac.bench.studies.benchmark import benchmark
-from sagnac.tables import read_csv
+from sagnac.tables import read_csv, write_csv
 from tests.bench.report.reading import AWKWARD, Reading, nearest
 from tests.synthetic import QUICK, tones
 
@@ -36,6 +37,10 @@ def table(run, name):
     return read_csv(run.path / "tables" / f"{name}.csv")
 
 
+def drawing(run, name):
+    return (run.path / "figures" / f"{name}.svg").read_text(encoding="utf-8")
+
+
 @pytest.fixture(scope="module")
 def data():
     return simulated(tones(("background", *AWKWARD), recordings=6))
@@ -53,7 +58,11 @@ def page(run):
 
 
 def test_audit_comes_first_and_simulation_is_declared_with_its_noise(page):
-    assert page.text.index("Shared recordings None of 42") < page.text.index("Assumed:") < page.text.index("Table 2")
+    assert (
+        page.text.index("Shared recordings None of 42")
+        < page.text.index("Assumed:")
+        < page.text.index("Each route's scores")
+    )
     assert "Simulated data. 4 routes, 7 classes." in page.text
     assert "phase noise of 2 mrad/√Hz, fading severity 0.25, loop phase noise of 7 µrad/√Hz" in page.text
     assert "Events lie −5 to +15 dB from 0.1 rad rms." in page.text
@@ -70,18 +79,88 @@ def test_page_needs_no_other_file_and_its_figures_are_files_too(run, page):
         "alarms",
         "calibration",
         "training",
+        "classes",
+        "days_and_recordings",
+        "mistakes",
     }
+    for name in run.figures:
+        assert (run.path / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+        assert b"/Type3" not in (run.path / "figures" / f"{name}.pdf").read_bytes()
+        assert ">Simulated data.<" in drawing(run, name)
     assert page.tags.count("img") == len(run.figures)
 
 
-def test_results_are_the_runs_with_the_papers_beside_its_routes_only(run, page):
-    groups, _, *rows = page.tables[0]
-    assert groups == ["", "This run", "Published, on other data"]
+def test_results_are_the_runs_and_other_classes_get_none_of_the_papers_figures(run, page):
+    _, *rows = page.tables[1]
     for cells, row in zip(rows, run.results.itertuples(), strict=True):
         assert cells[0] == row.route
         assert cells[1] == f"{100 * row.accuracy:.1f} [{100 * row.accuracy_low:.1f}, {100 * row.accuracy_high:.1f}]"
+    assert not any(words in page.text for words in ("Published", "41.25", "Table ", "claims"))
+    assert "Published" not in drawing(run, "trade_offs") and "paper_accuracy" not in table(run, "results")
+
+
+def test_the_papers_figures_stand_beside_its_own_routes_on_its_six_classes(run, tmp_path):
+    classes = ["Background", "dig", "knock", "water", "shake", "walk"]
+    report = Page(tmp_path, "title")
+    add_results(report, RunRecord.model_validate(run.record | {"classes": classes}), run.results, run.predictions)
+    groups, _, *rows = Reading(report.write()).tables[0]
+    assert groups == ["", "This run", "Published, on other data"]
     assert rows[0][-5:] == ["41.25", "38.39", "36.25", "22.00", "0.0122"]
     assert rows[1][-5:] == ["–"] * 5
+
+
+def test_every_latex_table_has_its_own_label_and_a_caption_that_stands_alone(run):
+    texts = {file.stem: file.read_text(encoding="utf-8") for file in run.path.glob("tables/*.tex")}
+    for name, text in texts.items():
+        assert r"\caption{Simulated data. " in text
+        assert rf"\label{{tab:bench-dataset-{name.replace('_', '-')}}}" in text
+    assert all(words in texts["results"] for words in (r"95\% intervals", "nuisance alarm rate", "test segments from"))
+
+
+def test_counts_and_scores_by_day_and_recording_follow_the_data(run, data):
+    counts = table(run, "counts")
+    assert counts[["segments", "recordings", "days"]].drop_duplicates().values.tolist() == [[24, 6, 5]]
+    rows = run.predictions.query("route == '001'")
+    rows = rows.assign(day=data["day"].values[rows["segment"]], right=rows["label"] == rows["predicted"])
+    for unit in ("day", "recording"):
+        found = table(run, f"by_{unit}").query("route == '001'").set_index(unit).sort_index()
+        expected = rows.groupby(unit)["right"].agg(["mean", "size"])
+        np.testing.assert_allclose(found[["accuracy", "segments"]], expected / [1, 2])
+    quiet = found["classes"] == "background"
+    np.testing.assert_allclose(found["nar"][quiet], 1 - found["accuracy"][quiet])
+    assert found["nar"][~quiet].isna().all() and table(run, "by_recording")["accuracy"].is_monotonic_increasing
+
+
+def test_the_most_confident_mistake_is_drawn_with_its_source_file(run):
+    worst = run.predictions.query("label != predicted").nlargest(1, "confidence").squeeze()
+    first = table(run, "mistakes").iloc[0]
+    assert (first["route"], first["segment"]) == (worst["route"], worst["segment"])
+    assert first["source"] == f"file{worst['segment']}" and f">from {first['source']}<" in drawing(run, "mistakes")
+
+
+def test_misses_at_the_matched_nar_are_the_runs(run):
+    keys = ["fnr_matched", "fnr_matched_high", "matched_nar", "fnr_at_nar", "realised_nar"]
+    np.testing.assert_allclose(table(run, "matched_nar")[keys], run.results[keys])
+    assert all(f">{route}<" in drawing(run, "alarms") for route in ("stft-svm", "001", "NA"))
+
+
+def test_predictions_from_elsewhere_get_a_report_without_what_is_unknown(run, tmp_path):
+    rows = run.predictions.query("route != '001' or seed == 0")
+    rows = rows[["route", "seed", "segment", "label", "predicted"]].replace({"route": {"stft-svm": "cao-svm"}})
+    rows = rows.assign(dataset="", recording="", group=rows["segment"], confidence=np.nan, predicted_at_nar="")
+    scores = score_predictions(rows, run.record["classes"], "background")
+    for name, found in {"predictions": rows, "results": scores.results, "differences": scores.differences}.items():
+        write_csv(found, tmp_path / f"{name}.csv")
+    audit = {"checked": False, "test_groups": 168, "segments": {"test": 168}}
+    unknown = {"kind": "score", "datasets": [], "routes": {}, "audit": audit, "audits": {}}
+    RunRecord.model_validate(run.record | unknown).write(tmp_path)
+    write_report(scored := Run(tmp_path), {})
+    text = Reading(scored.report).text
+    assert "Data of unknown origin" in text and "The split could not be audited" in text
+    unfounded = ("imulated", "Real ", "Shared", "atency", "Calibration", "Mean of 2", "Cao, Su", "Branch", "nan")
+    assert [words for words in unfounded if words in text.replace("Real Accuracy", "")] == []
+    assert set(scored.figures) == {"trade_offs", "class_scores", "confusions"}
+    assert table(scored, "results")["seeds"].tolist() == [2, 2, 1, 2]
 
 
 def test_awkward_names_stay_text_in_the_page_and_the_csv_files(run, page):
@@ -144,9 +223,10 @@ def test_skipped_routes_and_unlike_comparisons_are_explained(run, tmp_path):
 def test_one_route_without_background_on_a_leaky_split_says_so():
     run = benchmark(tones(("dig", "knock")), routes={"mine": nearest()}, split="segment")
     page = Reading(run.report)
-    assert page.tables[0][-1][3:5] == ["not applicable"] * 2
-    assert page.text.index("Warning. 16 of 16 test segments share a recording") < page.text.index("Table 2")
-    assert "16 of them share a recording" in (run.path / "tables" / "results.tex").read_text()
+    assert page.tables[1][-1][3:5] == ["not applicable"] * 2
+    assert page.text.index("Warning. 16 of 16 test segments share a recording") < page.text.index("Each route's scores")
+    assert "16 test segments share a recording" in (run.path / "tables" / "results.tex").read_text()
+    assert all("Route: mine." in drawing(run, name) for name in run.figures if name != "classes")
     assert "Real recordings. 1 route, 2 classes." in page.text
     assert not {"alarms", "training", "conditions"} & set(run.figures)
     assert "Which gaps are real" not in page.text

@@ -5,26 +5,24 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from sklearn.metrics import roc_curve
 
 from sagnac.bench.evaluation.audit import Audit
 from sagnac.bench.evaluation.run import DatasetRecord, RunRecord
-from sagnac.bench.report.alarms import alarm_curves
 from sagnac.bench.report.benchmark import add_families
 from sagnac.bench.report.conditions import scores_by
 from sagnac.bench.report.gaps import fusion_sentences, leader_sentence, ranking
+from sagnac.bench.report.method import add_audit
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
 from sagnac.bench.routes.registry import BUILT_IN, RouteSpec
 from sagnac.bench.signals.sensors import Inputs
 from sagnac.tables import read_csv
+from tests.bench.report.reading import Reading
 
 
 def record_of(sides=((False, False),), **fields):
     datasets = [DatasetRecord.model_construct(simulated=kind, test_only=side) for kind, side in sides]
-    return RunRecord.model_construct(datasets=datasets, seeds=[0], **fields)
+    return RunRecord.model_construct(kind="bench", datasets=datasets, seeds=[0], **fields)
 
 
 def scored(scores, metric="accuracy", resolution=0.095):
@@ -88,16 +86,6 @@ def test_a_family_is_represented_by_the_papers_route_even_if_another_scores_high
     assert table["step"][1] == pytest.approx(-0.2) and table["step_verdict"][1] == "a real loss"
 
 
-@given(st.lists(st.integers(0, 8), min_size=1, max_size=30), st.lists(st.integers(0, 8), min_size=1, max_size=30))
-def test_alarm_curve_is_the_best_of_scikit_learns_roc_within_each_nar(quiet, threats):
-    score, label = np.array(quiet + threats) / 8, ["calm"] * len(quiet) + ["dig"] * len(threats)
-    predictions = pd.DataFrame({"route": "r", "seed": 0, "label": label, "p_dig": score, "p_calm": 1 - score})
-    curve = alarm_curves(predictions, ["dig", "calm"], "calm")
-    nar, hits, _ = roc_curve(label, score, pos_label="dig", drop_intermediate=False)
-    assert len(curve) == len(quiet) + 1
-    np.testing.assert_allclose(curve["fnr"], [1 - hits[nar <= rate + 1e-9].max() for rate in curve["nar"]], atol=1e-12)
-
-
 @pytest.mark.parametrize(
     ("trained", "tested", "words"),
     [
@@ -105,11 +93,25 @@ def test_alarm_curve_is_the_best_of_scikit_learns_roc_within_each_nar(quiet, thr
         ([False], [False], "Real recordings"),
         ([False, True], [], "Trained on simulated data and real recordings, tested on real recordings"),
         ([False], [True], "Trained on real recordings, tested on simulated data"),
+        ([], [True], "Simulated data"),
+        ([], [], "Data of unknown origin"),
     ],
 )
 def test_origin_tells_simulated_from_real_on_each_side(trained, tested, words):
     sides = [(kind, False) for kind in trained] + [(kind, True) for kind in tested]
     assert origin(record_of(sides)) == words
+
+
+def test_guessed_recordings_are_never_said_to_be_apart(tmp_path):
+    def said(**found):
+        sizes = {"segments": {"train": 5, "validation": 2, "test": 3}, "recordings": 9}
+        add_audit(page := Page(tmp_path, "title"), Audit(touching_segments=2, close_segments=1, **sizes, **found))
+        return Reading(page.write()).text
+
+    assert "Shared recordings None of 9" in said() and "guessed" not in said()
+    assert "Shared recordings Unknown. Recordings were guessed" in said(guessed_recordings=True)
+    assert "None of 9" not in said(guessed_recordings=True)
+    assert "adjoin training data: 2. Found within 60 s" in said() and "times are known: 1." in said()
 
 
 def test_every_built_in_route_has_its_own_description():
