@@ -8,6 +8,8 @@ from typing import Any
 
 _HOMES = {
     "SagnacError": "sagnac.errors",
+    "Study": "sagnac.bench.studies.study",
+    "TestSet": "sagnac.bench.evaluation.trials",
     "align": "sagnac.bench.signals.align.table",
     "benchmark": "sagnac.bench.studies.benchmark",
     "calibrate": "sagnac.scenarios.calibration",
@@ -24,9 +26,12 @@ _HOMES = {
     "preprocess": "sagnac.bench.signals.export",
     "run_demo": "sagnac.demo",
     "scan": "sagnac.bench.detector.scan",
+    "score": "sagnac.bench.studies.score",
     "search_groupings": "sagnac.bench.grouping.search",
     "simulate": "sagnac.scenarios.simulate",
     "study": "sagnac.bench.studies.study",
+    "sweep": "sagnac.bench.studies.sweep",
+    "train": "sagnac.bench.studies.train",
 }
 __all__ = list(_HOMES)
 

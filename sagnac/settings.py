@@ -38,17 +38,22 @@ def read_toml(path: str | Path) -> dict[str, Any]:
 
 
 def parse_assignments(assignments: Iterable[str] | None) -> dict[str, Any]:
-    """`["fading.severity=1", "receiver.kind=direct"]` as a mapping. What is not a TOML value is text."""
+    """`["fading.severity=1", "receiver.kind=direct"]` as a mapping."""
     parsed: dict[str, Any] = {}
     for assignment in assignments or ():
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals or not key:
             raise SagnacError(f"--set {assignment}: write it as KEY=VALUE, such as fading.severity=0.8")
-        try:
-            parsed[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            parsed[key] = text
+        parsed[key] = parse_value(text)
     return parsed
+
+
+def parse_value(text: str) -> Any:
+    """What is not a TOML value is text."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -27,13 +27,13 @@ def read_csv(path: Path, text: Collection[str] = TEXT_COLUMNS) -> pd.DataFrame:
     """Read what `write_csv` wrote. In `text` columns, names such as `NA` and `001` stay as they are."""
     frame = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""])
     for column in frame.columns.intersection(text):
-        frame[column] = frame[column].fillna("").map(_unguard)
-    return frame.rename(columns=_unguard)
+        frame[column] = frame[column].fillna("").map(unguard)
+    return frame.rename(columns=unguard)
 
 
 def _guard(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def _unguard(cell: str) -> str:
+def unguard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

@@ -115,8 +115,12 @@ class Corpus:
 
 
 def open_corpus(
-    data: DatasetLike | Sequence[DatasetLike], settings: BenchSettings, test_on: DatasetLike | None = None
+    data: DatasetLike | Sequence[DatasetLike],
+    settings: BenchSettings,
+    test_on: DatasetLike | None = None,
+    trains: bool = True,
 ) -> Corpus:
+    """Unless it `trains`, the data need not have two classes."""
     sources = [data] if isinstance(data, DatasetLike) else list(data)
     if not sources:
         raise SagnacError("no dataset was given; name at least one")
@@ -124,7 +128,8 @@ def open_corpus(
     headers = {name: describe(dataset) for name, dataset in datasets.items()}
     training = dict(list(headers.items())[: len(sources)])
     classes = tuple(dict.fromkeys(name for header in headers.values() for name in header.classes))
-    _check_classes(training, headers)
+    if trains:
+        _check_classes(training, headers)
     inputs = _inputs(settings, headers.values())
     # The slowest sets the rate, so that no dataset can be told by the band that it lacks.
     reference = min(training, key=lambda name: training[name].sample_rate_hz or 0)

@@ -17,7 +17,7 @@ from sagnac.bench.detector.model import alarm_threshold, decide, folder_name
 from sagnac.bench.evaluation.audit import audit_split
 from sagnac.bench.evaluation.corpus import Corpus, open_corpus
 from sagnac.bench.evaluation.run import DatasetRecord, RouteRecord, Run, RunRecord, open_run, written_files
-from sagnac.bench.evaluation.scores import Scores, row_numbers, score_predictions
+from sagnac.bench.evaluation.scores import Scores, score_predictions
 from sagnac.bench.evaluation.settings import BenchSettings
 from sagnac.bench.evaluation.splits import PARTS, Draw, Split
 from sagnac.bench.evaluation.trials import Outcome, TestSet, Trial, model_folder, run_trials
@@ -48,7 +48,8 @@ class Experiment:
         self.finished: list[Trial] = []
         self._done, self._stages = draft.done, 0
         self._planned: dict[tuple[str, int], Trial] = {}
-        self._timed: set[str] = set()
+        self._rows: dict[str, int] = {}
+        """The place of each row of `results`, in the order of planning."""
         self._said: set[str] = set()
 
     def note(self, text: str) -> None:
@@ -102,9 +103,10 @@ class Experiment:
                 except UnsuitableError as reason:
                     self.record.skipped[route.name] = str(reason)
                     break
-                row, saved = repr((route.name, tests[0].levels)), save and seed == 0
-                timed = row not in self._timed
-                self._timed.add(row)
+                timed = _row(route, tests[0]) not in self._rows  # the first trial of each row
+                for test in tests:
+                    self._rows.setdefault(_row(route, test), len(self._rows))
+                saved = save and seed == 0
                 self._plan(Trial(route, task, corpus, fold.train, fold.validation, tuple(tests), seed, timed, saved))
 
     def _plan(self, trial: Trial) -> None:
@@ -122,7 +124,13 @@ class Experiment:
     def keep(self, trials: Sequence[Trial], outcomes: Sequence[Outcome]) -> None:
         """Make finished trials part of the run's results."""
         first_fold = self.tables["splits"]["fold"].max() + 1 if "splits" in self.tables else 0
-        self.append(_tabulate(trials, outcomes, self.settings.nar, first_fold))
+        tested = [
+            (trial, outcome, test, probabilities)
+            for trial, outcome in zip(trials, outcomes, strict=True)
+            for test, probabilities in zip(trial.tests, outcome.tests, strict=True)
+        ]
+        tested.sort(key=lambda one: (self._rows.get(_row(one[0].route, one[2]), 0), one[0].seed))
+        self.append(_tabulate(tested, self.settings.nar, first_fold))
         self.finished += trials
         for trial in trials:
             self.record.routes[trial.route.name] = RouteRecord.of(trial.route)
@@ -160,27 +168,23 @@ class Experiment:
             self.record = RunRecord.model_validate_json(kept["record"])
             self.append({table: pd.DataFrame(rows) for table, rows in kept["tables"].items() if any(rows.values())})
 
-    def score(self) -> Scores:
-        """Train what is planned, and put the scores of all predictions in the tables `results` and `differences`."""
+    def score(self, trainings: pd.DataFrame | None = None) -> Scores:
+        """Train what is planned, and put the scores of all predictions in the tables.
+
+        `trainings` has the sizes and times of trials that ran elsewhere.
+        """
         self.train()
         record = self.record
         if "predictions" not in self.tables:
             reasons = [*record.notes, *(f"{name}: {reason}." for name, reason in record.skipped.items())]
             raise Abandoned(f"there is no trial to run; change the routes, levels or data. {' '.join(reasons)}")
-        predictions = self.tables["predictions"]
-        order = np.lexsort((predictions["seed"], row_numbers(predictions, record.factors)))
-        predictions = self.tables["predictions"] = predictions.iloc[order].reset_index(drop=True)
-        classes, factors = record.classes, record.factors
-        scores = score_predictions(
-            predictions, classes, record.background_class, factors, record.compared, self.settings.nar
-        )
-        cells = self.tables["cells"].reindex(columns=[*factors, *_FROM_TRIALS])
-        facts = cells.groupby(factors, dropna=False).agg(_FROM_TRIALS)
-        facts["seeds"] = predictions.groupby(factors, dropna=False)["seed"].nunique()
-        scores = replace(
-            scores,
-            results=scores.results.merge(facts.drop(columns=factors, errors="ignore").reset_index(), "left", factors),
-        )
+        predictions, factors, nar = self.tables["predictions"], record.factors, self.settings.nar
+        scores = score_predictions(predictions, record.classes, record.background_class, factors, record.compared, nar)
+        cells = self.tables["cells"] if trainings is None else trainings
+        facts = cells.reindex(columns=[*factors, *_FROM_TRIALS]).groupby(factors, dropna=False).agg(_FROM_TRIALS)
+        if "seeds" not in factors:
+            facts["seeds"] = predictions.groupby(factors, dropna=False)["seed"].nunique()
+        scores = replace(scores, results=scores.results.merge(facts.reset_index(), "left", factors))
         self.tables |= {name: getattr(scores, name) for name in ("results", "differences", "alarm_curves")}
         return scores
 
@@ -192,7 +196,8 @@ class Experiment:
         self.record.text_columns += levels.select_dtypes(exclude=["number", "bool"]).columns.tolist()
         for name, table in self.tables.items():
             write_csv(table, self.folder / f"{name}.csv")
-        (self.folder / "settings.toml").write_text(to_toml(self.settings), encoding="utf-8")
+        if "cells" in self.tables:  # a run that trained nothing has nothing to repeat
+            (self.folder / "settings.toml").write_text(to_toml(self.settings), encoding="utf-8")
         self.record.write(self.folder)
         if report is not None:
             self.record.headlines = report(Run(self.folder)) or []
@@ -230,32 +235,34 @@ def run_experiment(
     return open_run(path)
 
 
+def _row(route: RouteSpec, test: TestSet) -> str:
+    return repr((route.name, test.levels))
+
+
 def _tabulate(
-    trials: Sequence[Trial], outcomes: Sequence[Outcome], nar: float, first_fold: int
+    tested: Sequence[tuple[Trial, Outcome, TestSet, np.ndarray]], nar: float, first_fold: int
 ) -> dict[str, pd.DataFrame]:
     """Tests with the same data on every side share a `fold` number."""
     folds: dict[tuple[Any, ...], tuple[int, pd.DataFrame, dict[str, int]]] = {}
     predictions, cells, curves = [], [], []
-    for trial, outcome in zip(trials, outcomes, strict=True):
-        fit, quiet = outcome.fit, outcome.background_scores
+    for trial, outcome, test, probabilities in tested:
+        sides = (trial.corpus, trial.train), (trial.corpus, trial.validation), (test.corpus, test.rows)
+        key = tuple((tuple(corpus.datasets), rows.tobytes()) for corpus, rows in sides)
+        if key not in folds:
+            split = _split_table(sides, number := first_fold + len(folds))
+            folds[key] = number, split, _sizes(split)
+        (number, _, sizes), fit, quiet = folds[key], outcome.fit, outcome.background_scores
+        names = {**test.levels, "route": trial.route.name, "seed": trial.seed}
+        table = _prediction_table(test, probabilities, number, alarm_threshold(quiet, nar) if len(quiet) else None)
+        predictions.append(pd.concat([pd.DataFrame(names, index=table.index), table], axis=1))
         facts = {"family": trial.route.family, "size": fit.size, "still_improving": fit.still_improving}
-        for test, probabilities in zip(trial.tests, outcome.tests, strict=True):
-            sides = (trial.corpus, trial.train), (trial.corpus, trial.validation), (test.corpus, test.rows)
-            key = tuple((tuple(corpus.datasets), rows.tobytes()) for corpus, rows in sides)
-            if key not in folds:
-                split = _split_table(sides, number := first_fold + len(folds))
-                folds[key] = number, split, _sizes(split)
-            number, _, sizes = folds[key]
-            names = {**test.levels, "route": trial.route.name, "seed": trial.seed}
-            table = _prediction_table(test, probabilities, number, alarm_threshold(quiet, nar) if len(quiet) else None)
-            predictions.append(pd.concat([pd.DataFrame(names, index=table.index), table], axis=1))
-            cells.append(names | {"fold": number} | sizes | facts | outcome.times)
-            curves += [names | {"fold": number} | check for check in fit.history]
+        cells.append(names | {"fold": number} | sizes | facts | outcome.times)
+        curves += [names | {"fold": number} | check for check in fit.history]
     return {
         "predictions": pd.concat(predictions),
         "splits": pd.concat(split for _, split, _ in folds.values()),
         "cells": pd.DataFrame(cells),
-        "curves": pd.DataFrame(curves, columns=[*trials[0].tests[0].levels, *CURVE_COLUMNS]),
+        "curves": pd.DataFrame(curves, columns=[*test.levels, *CURVE_COLUMNS]),
     }
 
 

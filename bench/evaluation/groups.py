@@ -28,12 +28,12 @@ def segments(table: pd.DataFrame) -> np.ndarray:
 def recordings(table: pd.DataFrame) -> np.ndarray:
     """One name is one recording, whichever dataset holds it. Recordings whose samples overlap or adjoin are one."""
     runs = [_runs(*spans) for spans in _spans(table)]
-    return _connected(recording_names(table), _marks(table), *runs)
+    return connected(recording_names(table), _marks(table), *runs)
 
 
 def days(table: pd.DataFrame) -> np.ndarray:
     """Days, joined where a recording runs from one into the next."""
-    return _connected(one_spelling(table["day"]), one_spelling(table["recording"]))
+    return connected(one_spelling(table["day"]), one_spelling(table["recording"]))
 
 
 def one_spelling(names: pd.Series) -> pd.Series:
@@ -62,7 +62,7 @@ def time_blocks(table: pd.DataFrame, background: str | None) -> np.ndarray:
         quiet = labels == frozenset([background])
         piece = quiet * (run.groupby(run).cumcount() // max(1, quiet.sum() // QUIET_BLOCKS))
         blocks[rows.index] = when.map(f"{number} " + run.astype(str) + " " + piece.astype(str))
-    return _connected(blocks, table["digest"])
+    return connected(blocks, table["digest"])
 
 
 def _order_in_time(rows: pd.DataFrame) -> pd.Series:
@@ -145,7 +145,7 @@ def _meeting(start: np.ndarray, end: np.ndarray, rows: np.ndarray) -> np.ndarray
     return begun > np.searchsorted(np.sort(end[known]), start, side="left")
 
 
-def _connected(*keys: pd.DataFrame | pd.Series | np.ndarray) -> np.ndarray:
+def connected(*keys: pd.DataFrame | pd.Series | np.ndarray) -> np.ndarray:
     """Rows that share any non-empty key, directly or through others, get one number. A table's columns are one key."""
     n = len(keys[0])
     rows, firsts = [], []

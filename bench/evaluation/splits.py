@@ -61,7 +61,7 @@ def make_split(
     usable, test_only = table["usable"].to_numpy(), table["test_only"].to_numpy()
     _check(table[usable], kind, folds)
     notes: list[str] = []
-    unit, group = _units(table, kind, background, notes)
+    unit, group = split_units(table, kind, background, notes)
     scored = usable & _scorable(table, test_only if test_only.any() else usable)
     if (scored != usable).any() and not test_only.any():
         notes.append("Simulated segments only train: validation and test data are real.")
@@ -87,6 +87,13 @@ def make_split(
             rest = _clear_of(table, rest, test, notes)
         made.append(_validate(table, kind, group, rest & ~_twins(table, test), test, seed, notes))
     return Split(made, unit, group, list(dict.fromkeys(notes)))
+
+
+def training_fold(table: pd.DataFrame, kind: SplitKind, seed: int, background: str | None) -> Fold:
+    """Every usable row as training or validation data, with none to test."""
+    usable = table["usable"].to_numpy()
+    _check(table[usable], kind, None)
+    return _validate(table, kind, split_units(table, kind, background, [])[1], usable, np.zeros_like(usable), seed, [])
 
 
 def _clear_of(table: pd.DataFrame, rest: np.ndarray, test: np.ndarray, notes: list[str]) -> np.ndarray:
@@ -122,7 +129,8 @@ def _scorable(table: pd.DataFrame, among: np.ndarray) -> np.ndarray:
     return real if real.any() else among
 
 
-def _units(table: pd.DataFrame, kind: SplitKind, background: str | None, notes: list[str]) -> tuple[str, np.ndarray]:
+def split_units(table: pd.DataFrame, kind: str, background: str | None, notes: list[str]) -> tuple[str, np.ndarray]:
+    """The name of what stays on one side, and each row's unit. `notes` gets where that differs from `kind`."""
     if kind == "segment":
         return "segment", groups.segments(table)
     if kind == "day":

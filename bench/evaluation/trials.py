@@ -14,7 +14,7 @@ import xxhash
 from sagnac.bench.detector.model import BATCH, Model, ModelCard, alarm_scores
 from sagnac.bench.evaluation import groups, metrics
 from sagnac.bench.evaluation.corpus import Corpus
-from sagnac.bench.routes.interface import Examples, Fit, Route, Storable, Task
+from sagnac.bench.routes.interface import Examples, Fit, Refittable, Route, Storable, Task
 from sagnac.bench.routes.registry import RouteSpec
 from sagnac.data.batches import read_batch
 from sagnac.errors import SagnacError
@@ -27,6 +27,8 @@ LATENCY_BUDGET_S = 0.25
 
 @dataclass(frozen=True, eq=False)
 class TestSet:
+    """Rows of a corpus that a trial is scored on."""
+
     corpus: Corpus
     rows: np.ndarray
     group: np.ndarray
@@ -49,6 +51,9 @@ class Trial:
     """Which repeat it is. The task has the seed that the route is given."""
     timed: bool = False
     saved: bool = False
+    refit_with: np.ndarray | None = None
+    """If set, the route then learns from its validation rows too, and these held-out alarm scores of background
+    stand in for theirs."""
 
     @cached_property
     def training_key(self) -> str:
@@ -60,7 +65,9 @@ class Trial:
     def key(self) -> str:
         """Equal for trials that give the same outcome. Whatever has been run is looked up by it."""
         tests = [_identify(test.corpus, test.rows) for test in self.tests]
-        return _hash(self.training_key, tests, self.timed, self.saved)
+        return _hash(
+            self.training_key, tests, self.timed, self.saved, self.refit_with is None or self.refit_with.tolist()
+        )
 
 
 @dataclass(frozen=True)
@@ -131,7 +138,12 @@ def run_trial(trial: Trial, model_path: Path) -> dict[str, Any]:
     validation, quiet = _predict(route, task, corpus, trial.validation), np.empty(0)
     if task.background_class is not None:
         is_quiet = (corpus.table["label"].iloc[trial.validation] == task.background_class).to_numpy()
-        quiet = alarm_scores(validation[is_quiet], corpus.classes.index(task.background_class))
+        is_held = ~np.isin(trial.validation, trial.train)
+        quiet = alarm_scores(validation[is_quiet & is_held], corpus.classes.index(task.background_class))
+    if trial.refit_with is not None:
+        assert isinstance(route, Refittable)
+        route.refit(_examples(trial, route, np.union1d(trial.train, trial.validation)))
+        quiet = trial.refit_with
     dead = tuple(np.flatnonzero(corpus.dead[trial.train].mean(0) >= OFTEN_DEAD).tolist())
     card = ModelCard(
         route=trial.route.name,

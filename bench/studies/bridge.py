@@ -3,7 +3,7 @@
 Adjoining gauges share an end, so their sum modulo 2 pi is one longer gauge that owes nothing to the point between.
 """
 
-from dataclasses import replace
+import math
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -13,14 +13,14 @@ import xarray as xr
 from jaxtyping import Bool, Float
 
 from sagnac.data.batches import read_batch
-from sagnac.data.schema import describe, segment_table
-from sagnac.data.store import Block, Signals, write_dataset
+from sagnac.data.schema import UNKNOWN, Header, describe, segment_table
+from sagnac.data.store import Block, Signals, chunk_shape, write_dataset
 from sagnac.scenarios.geometry import geometry_of
 from sagnac.scenarios.settings import Scenario
 
 Phases = Float[np.ndarray, "channel time"]
 
-NO_BRIDGE = "it needs stored phase, and gauges as long as their spacing"
+NO_BRIDGE = "it needs stored phase in radians, and gauges known to be as long as their spacing"
 _SECOND_DIFFERENCE_GAIN = 6
 """On the variance of white noise."""
 
@@ -28,6 +28,12 @@ _SECOND_DIFFERENCE_GAIN = 6
 def can_bridge(scenario: Scenario) -> bool:
     layout = geometry_of(scenario, 1).layout
     return layout.quantity == "phase" and layout.gauge_cells == layout.channel_cells
+
+
+def is_bridgeable(header: Header) -> bool:
+    gauge_m, spacing_m = header.gauge_length_m, header.channel_spacing_m
+    is_phase = header.quantity == "phase" and header.units in ("rad", UNKNOWN) and np.dtype(header.dtype).kind == "f"
+    return is_phase and gauge_m is not None and spacing_m is not None and math.isclose(gauge_m, spacing_m, rel_tol=0.01)
 
 
 def sound_points(phase_rad: Phases, noise_rad: float) -> Bool[np.ndarray, " channel+1"]:
@@ -58,8 +64,8 @@ def bridge(phase_rad: Phases, noise_rad: float) -> Phases:
 
 
 def write_bridged(dataset: xr.Dataset, noise_rad: float, output: Path) -> xr.Dataset:
-    """The φ-OTDR channels of a simulated dataset, bridged segment by segment."""
-    header = replace(describe(dataset), has_sagnac=False)
+    """A dataset with its φ-OTDR channels bridged segment by segment."""
+    header = describe(dataset)
     return write_dataset(
         output,
         header,
@@ -67,10 +73,11 @@ def write_bridged(dataset: xr.Dataset, noise_rad: float, output: Path) -> xr.Dat
         partial(_bridged_block, dataset, noise_rad),
         recipe={"noise_rad": noise_rad},
         description="Bridging",
-        chunks=(dataset["otdr"].encoding["chunks"][0], header.n_channels, header.n_samples),
+        chunks=(chunk_shape(header)[0], header.n_channels, header.n_samples),
         threads=2,
     )
 
 
 def _bridged_block(dataset: xr.Dataset, noise_rad: float, block: Block) -> Signals:
-    return Signals(np.stack([bridge(segment, noise_rad) for segment in read_batch(dataset, block.segments)[0]]))
+    otdr, sagnac = read_batch(dataset, block.segments)
+    return Signals(np.stack([bridge(segment, noise_rad) for segment in otdr]), sagnac)

@@ -34,7 +34,9 @@ def few_shot(labels: pd.Series, takes: np.ndarray, pool: np.ndarray, test: np.nd
     ]
     chosen = pool & np.isin(takes, np.concatenate(drawn))
     held = hold_out(labels, takes, chosen, seed)
-    return Fold(np.flatnonzero(chosen & ~held), np.flatnonzero(held), test)
+    if not held.any():  # one recording a class, and perhaps one segment
+        held = hold_out(labels, np.arange(len(labels)), chosen, seed)
+    return Fold(np.flatnonzero(chosen & ~held), np.flatnonzero(held if held.any() else chosen), test)
 
 
 def fewest_recordings(labels: pd.Series, takes: np.ndarray, pool: np.ndarray) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import xarray as xr
@@ -10,6 +10,7 @@ import xarray as xr
 from sagnac.bench.evaluation.experiment import Experiment
 from sagnac.data.schema import is_simulated, name_of
 from sagnac.errors import SagnacError
+from sagnac.scenarios.plan import make_plan
 from sagnac.scenarios.schedule import scale_counts
 from sagnac.scenarios.settings import Scenario
 from sagnac.scenarios.simulate import simulate
@@ -24,13 +25,20 @@ class Simulation:
     name: str
     scenario: Scenario
     seed: int
+    segments: int | None = None
+
+    @cached_property
+    def identity(self) -> str:
+        """Equal for simulations that give the same samples."""
+        return f"{make_plan(self.scenario, self.seed, 1).identity} {self.segments}"
 
     def dataset(self, run: Experiment) -> xr.Dataset:
         """The scenario stays in the run folder, so that the dataset can be made again."""
         file = run.folder / "scenarios" / f"{self.name}.toml"
         file.parent.mkdir(exist_ok=True)
-        file.write_text(f"# Simulate with --seed {self.seed}.\n{to_toml(self.scenario)}", encoding="utf-8")
-        return run.dataset(self.name, partial(simulate, file, seed=self.seed))
+        size = "" if self.segments is None else f" --segments {self.segments}"
+        file.write_text(f"# Simulate with --seed {self.seed}{size}.\n{to_toml(self.scenario)}", encoding="utf-8")
+        return run.dataset(self.name, partial(simulate, file, seed=self.seed, segments=self.segments))
 
 
 def vary(scenario: Scenario, changes: Mapping[str, Any], source: str = "settings") -> Scenario:

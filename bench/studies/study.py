@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from sagnac.bench.evaluation.experiment import Experiment, run_experiment
 from sagnac.bench.evaluation.run import Run, RunRecord
 from sagnac.bench.evaluation.settings import BenchSettings, load_settings
+from sagnac.bench.report.sweep import write_report
 from sagnac.bench.routes.registry import RouteChoice, RouteSpec, choose_routes
 from sagnac.data.batches import fingerprint
 from sagnac.data.schema import DatasetLike, describe, open_dataset, segment_table
@@ -85,7 +86,7 @@ class BuiltInStudySettings(StudySettings):
 class Study(ABC):
     """Building one refuses what it cannot do, before anything is written."""
 
-    kind: ClassVar[str]
+    kind: ClassVar[str] = "study"
     settings_model: ClassVar[type[StudySettings]] = StudySettings
     default_routes: ClassVar[tuple[str, ...]] = ("stft-svm", "fusion-psvm")
     factors: tuple[str, ...]
@@ -103,9 +104,9 @@ class Study(ABC):
     def plan(self, run: Experiment) -> None:
         """Add the trials. What is not scored here is scored afterwards."""
 
-    @abstractmethod
     def report(self, run: Run) -> list[str]:
         """Write the report, and give the main results in a few sentences."""
+        return write_report(run)
 
     def recipe(self) -> dict[str, Any]:
         """What must stay the same for finished stages to be kept."""
@@ -125,7 +126,7 @@ class Study(ABC):
 
 
 def study(
-    kind: str,
+    kind: str | type[Study],
     data: DatasetLike | None = None,
     output: str | Path | None = None,
     *,
@@ -136,15 +137,12 @@ def study(
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> Run:
-    """Run the study `fading`, `long-tail` or `transfer`, on `data` or on data that it simulates.
+    """Run the study `fading`, `long-tail` or `transfer`, or a `Study` of your own, on `data` or on a simulation.
 
     Its factors and sizes are `settings` (dotted keys), as are the keys of the scenario. They override what `quick`
     sets, which overrides the TOML file `config`. Repeating an interrupted call resumes it.
     """
-    if kind not in STUDIES:
-        raise SagnacError(f"{kind} is not a study; {suggest(kind, STUDIES)}")
-    module, name = STUDIES[kind].split(".")
-    design: type[Study] = getattr(import_module(f"sagnac.bench.studies.{module}"), name)
+    design = _built_in(kind) if isinstance(kind, str) else kind
     overrides = merge(merge({}, design.settings_model.quick if quick else {}), settings)
     chosen = load_settings(design.settings_model, config, overrides, scenario=_anchored(scenario))
     routes = chosen.routes if routes is None else routes
@@ -153,6 +151,13 @@ def study(
     chosen = planned.settings.with_routes(() if routes is None else (route.name for route in planned.routes))
     record = RunRecord.begin(design.kind, chosen, planned.recipe(), factors=planned.factors, compared=planned.compared)
     return run_experiment(planned.plan, record, chosen, path, planned.report, overwrite)
+
+
+def _built_in(kind: str) -> type[Study]:
+    if kind not in STUDIES:
+        raise SagnacError(f"{kind} is not a study; {suggest(kind, STUDIES)}")
+    module, name = STUDIES[kind].split(".")
+    return getattr(import_module(f"sagnac.bench.studies.{module}"), name)
 
 
 def _anchored(scenario: str | Path | None) -> str | None:

@@ -16,6 +16,13 @@ Routes = Annotated[str | None, Option(metavar="A,B", help="Built-in routes, or y
 Split = Annotated[
     str | None, Option(metavar="recording|day|given|segment", help="What stays on one side. Default: recording.")
 ]
+Folds = Annotated[int | None, Option(metavar="K", help="Test every group once, in K folds.")]
+Sensors = Annotated[
+    str | None,
+    Option("--inputs", metavar="otdr|sagnac|hybrid", help="Default: hybrid where there is a Sagnac channel."),
+]
+Report = Annotated[bool, Option(help="Write report.html and its figures.")]
+Datasets = Annotated[list[Path], Argument(metavar="D.zarr...", help="One dataset, or several to pool.")]
 SplitSeed = Annotated[int | None, Option(metavar="S", help="Fixes the split. Default: 0.")]
 Seeds = Annotated[int | None, Option(metavar="N", help="Train each route N times.")]
 ModelPath = Annotated[Path, Argument(metavar="RUN/models/ROUTE", help="A model that `bench` saved.")]

@@ -1,4 +1,4 @@
-"""The commands that write a run folder."""
+"""The commands that train or score routes."""
 
 from math import isnan
 from pathlib import Path
@@ -11,11 +11,15 @@ from sagnac.cli.options import (
     Assignments,
     Config,
     DatasetPath,
+    Datasets,
+    Folds,
     Output,
     Overwrite,
+    Report,
     Routes,
     Scheduler,
     Seeds,
+    Sensors,
     Split,
     SplitSeed,
     Workers,
@@ -35,15 +39,13 @@ def demo(
 
 @app.command()
 def bench(
-    datasets: Annotated[list[Path], Argument(metavar="D.zarr...", help="One dataset, or several to pool.")],
+    datasets: Datasets,
     output: Output,
     routes: Routes = None,
     split: Split = None,
     split_seed: SplitSeed = None,
-    folds: Annotated[int | None, Option(metavar="K", help="Test every group once, in K folds.")] = None,
-    inputs: Annotated[
-        str | None, Option(metavar="otdr|sagnac|hybrid", help="Default: hybrid where there is a Sagnac channel.")
-    ] = None,
+    folds: Folds = None,
+    inputs: Sensors = None,
     test_on: Annotated[Path | None, Option(metavar="OTHER.zarr", help="Test on another dataset.")] = None,
     seeds: Seeds = None,
     grouping: Annotated[
@@ -51,7 +53,7 @@ def bench(
     ] = None,
     config: Config = None,
     assignments: Assignments = None,
-    report: Annotated[bool, Option(help="Write report.html and its figures.")] = True,
+    report: Report = True,
     overwrite: Overwrite = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -95,7 +97,7 @@ def grouping(
     seeds: Annotated[int | None, Option(metavar="N", help="Train each finalist N times. Default: 3.")] = None,
     config: Config = None,
     assignments: Assignments = None,
-    report: Annotated[bool, Option(help="Write report.html and its figures.")] = True,
+    report: Report = True,
     overwrite: Overwrite = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -123,6 +125,117 @@ def grouping(
     print(run.metadata.search["verdict"])
     print(f'Chosen after retraining, and tested once: --grouping "{ranked["branch_a"][ranked["chosen"]].item()}"')
     print_scores(run)
+
+
+@app.command()
+def sweep(
+    source: Annotated[str, Argument(metavar="SCENARIO|D.zarr", help="A preset, a TOML file or a dataset.")],
+    output: Output,
+    vary: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=V1,V2", help="A scenario's or benchmark's key, inputs, bridging, ratio or shots; repeatable."
+        ),
+    ] = None,
+    routes: Routes = None,
+    segments: Annotated[int | None, Option(metavar="N", help="In each simulation. Default: at most 1,500.")] = None,
+    seeds: Seeds = None,
+    split: Split = None,
+    folds: Folds = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    overwrite: Overwrite = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Score routes at each level of some settings, alone or in a grid."""
+    import sagnac
+    from sagnac.settings import parse_assignments
+
+    with sagnac.cluster(workers, scheduler):
+        run = sagnac.sweep(
+            source,
+            output,
+            vary=vary,
+            routes=routes,
+            segments=segments,
+            seeds=seeds,
+            split=split,
+            folds=folds,
+            config=config,
+            settings=parse_assignments(assignments),
+            overwrite=overwrite,
+        )
+    echo("\n".join(run.metadata.headlines))
+    print_scores(run)
+
+
+@app.command()
+def score(
+    sources: Annotated[list[Path], Argument(metavar="RUN|PREDICTIONS.csv...", help="Finished runs, or tables.")],
+    output: Output,
+    data: Annotated[
+        list[Path] | None, Option(metavar="D.zarr", help="The dataset that gives labels and recordings; repeatable.")
+    ] = None,
+    split: Annotated[
+        str | None, Option(metavar="recording|day", help="The unit of the intervals, with --data.")
+    ] = None,
+    background: Annotated[str | None, Option(metavar="CLASS", help="The class that raises no alarm.")] = None,
+    nar: Annotated[float | None, Option(metavar="RATE", help="Compare misses at this NAR. Default: 0.01.")] = None,
+    report: Report = True,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score predictions made anywhere, or compare finished runs."""
+    import sagnac
+
+    print_scores(
+        sagnac.score(
+            sources,
+            output,
+            data=data or None,
+            split=split,
+            background_class=background,
+            nar=nar,
+            report=report,
+            overwrite=overwrite,
+        )
+    )
+
+
+@app.command()
+def train(
+    datasets: Datasets,
+    output: Output,
+    route: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A built-in route, or your network as module:name. Default: fusion-psvm."),
+    ] = None,
+    split: Annotated[str | None, Option(metavar="recording|day", help="What the threshold's folds keep whole.")] = None,
+    folds: Annotated[int | None, Option(metavar="K", help="Folds that set the threshold. Default: 5.")] = None,
+    inputs: Sensors = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    overwrite: Overwrite = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Train the model to keep, on all the data."""
+    import sagnac
+    from sagnac.settings import parse_assignments
+
+    with sagnac.cluster(workers, scheduler):
+        sagnac.train(
+            datasets,
+            output,
+            route=route,
+            split=split,
+            folds=folds,
+            inputs=inputs,
+            config=config,
+            settings=parse_assignments(assignments),
+            overwrite=overwrite,
+        )
+    echo(f"Model: {output}")
 
 
 @app.command()
@@ -170,12 +283,13 @@ _HEADINGS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "nar": "NAR", "fnr"
 
 def print_scores(run: "Run") -> None:
     results = run.results
-    shown = results[["route"]].copy()
+    shown = results[run.metadata.factors].copy()
     for name, heading in _HEADINGS.items():
         shown[heading] = ["not applicable" if isnan(value) else f"{value:.1%}" for value in results[name]]
-    shown["latency"] = results["latency_ms"].map("{:.2f} ms".format)
+    if results["latency_ms"].notna().all():
+        shown["latency"] = results["latency_ms"].map("{:.2f} ms".format)
     if any(dataset.simulated for dataset in run.metadata.datasets):
         real = not all(dataset.simulated for dataset in run.metadata.datasets)
         print("Scores with simulated and real data:" if real else "Scores on simulated data:")
-    print(shown.to_string(index=False))
+    print(shown.to_string(index=False, na_rep="none"))
     print(f"Report: {run.report}" if run.report.exists() else f"Results: {run.path / 'results.csv'}")
