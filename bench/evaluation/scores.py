@@ -55,18 +55,19 @@ def score_predictions(
         return dict(sorted((row, estimate) for estimates in found for row, estimate in estimates.items()))
 
     estimates, test_sets = estimates_of(rows["predicted"]), rows.groupby("row")["test_set"].first().to_dict()
+    matched = summary(estimates_of(_matched_decisions(rows, classes, background, nar)), MATCHED)
+    curves = _alarm_curves(rows, background)
     columns = [
         names,
         summary(estimates, {name: name for name in metrics.METRICS}),
         summary(estimates_of(rows["predicted_at_nar"]), AT_NAR),
-        summary(estimates_of(_matched_decisions(rows, classes, background, nar)), MATCHED),
+        _with_luck_of_threshold(matched, curves, nar),
         _without_intervals(rows, estimates),
         summary(estimates, {f"recall_{name}": f"recall_{name}" for name in classes}),
     ]
     gaps = [_differences(names, factor, estimates, test_sets) for factor in compared or factors[-1:]]
     differences = pd.concat([table for table in gaps if len(table)] or gaps[:1], ignore_index=True)
-    curves = names.join(_alarm_curves(rows, background), how="inner").reset_index(drop=True)
-    return Scores(pd.concat(columns, axis=1), differences, curves, estimates)
+    return Scores(pd.concat(columns, axis=1), differences, names.join(curves, how="inner", sort=True), estimates)
 
 
 def _by_test_set(rows: pd.DataFrame) -> pd.DataFrame:
@@ -100,6 +101,22 @@ def _matched_decisions(rows: pd.DataFrame, classes: Sequence[str], background: s
         scores = pd.concat([quiet, threats])
         decided[scores.index] = np.where(scores > alarm_threshold(quiet.to_numpy(), nar), threat, str(background))
     return decided
+
+
+def _with_luck_of_threshold(matched: pd.DataFrame, curves: pd.DataFrame, nar: float) -> pd.DataFrame:
+    """Widen `fnr_matched` by the FNRs at the other thresholds whose true NAR may be `nar`.
+
+    Where even the highest background score may be too low a threshold, nothing bounds the FNR from above.
+    """
+    matched = matched.copy()
+    for row, found in matched.iterrows():
+        strict, lenient = statistics.likely_shares(nar, found["matched_nar"], found["matched_nar_high"])
+        rates, misses = curves.loc[[row]].to_numpy().T
+        fewest, most = np.interp(lenient, rates, misses), misses[np.searchsorted(rates, max(strict, 0), "right") - 1]
+        fnr, low, high = (found[f"fnr_matched{end}"] for end in ENDS)
+        matched.at[row, "fnr_matched_low"] = max(fnr - np.hypot(fnr - low, fnr - fewest), 0)
+        matched.at[row, "fnr_matched_high"] = min(fnr + np.hypot(high - fnr, most - fnr), 1) if strict > 0 else 1
+    return matched
 
 
 def _alarm_curves(rows: pd.DataFrame, background: str | None) -> pd.DataFrame:

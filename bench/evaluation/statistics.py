@@ -219,6 +219,14 @@ def _wilson(share: float, n: float) -> tuple[float, float]:
     return max((centre - half) / (1 + _Z**2 / n), 0.0), min((centre + half) / (1 + _Z**2 / n), 1.0)
 
 
+def likely_shares(true: float, seen: float, high: float) -> tuple[float, float]:
+    """What a sample may show if the share is `true`, given that it bounds the share `seen` below `high`."""
+    if high >= 1:
+        return 0.0, 1.0
+    reach = (high - seen) * np.sqrt(true * (1 - true) / (high * (1 - high)))  # Wilson's bound gives the sample's size
+    return true - reach, true + reach
+
+
 def gap(first: Estimate, second: Estimate, metric: str) -> Gap:
     """First minus second in a headline score: a paired t test over the groups, and McNemar's over the segments.
 
@@ -251,7 +259,10 @@ def gap(first: Estimate, second: Estimate, metric: str) -> Gap:
             max(p_value, 2 * special.ndtr((continuity - size) / spread)),
         )
     p_value = min(float(p_value), 1.0) if witnesses and size > _TIE else 1.0
-    return Gap(difference, max(difference - reach, -1.0), min(difference + reach, 1.0), p_value)
+    # With one or two witnesses, Student's t reaches further than the two scores' own intervals allow.
+    (low, high), (other_low, other_high) = first.interval(metric), second.interval(metric)
+    ends = max(difference - reach, min(low - other_high, 0)), min(difference + reach, max(high - other_low, 0))
+    return Gap(difference, *ends, p_value)
 
 
 def error_ratio(first: Estimate, second: Estimate) -> tuple[float, float, float]:

@@ -33,7 +33,7 @@ def write_report(run: Run) -> list[str]:
     title, has_trials = f"Scores against {listed(varied) or 'route'}", record.kind != "score"
     page = open_page(run, title, origin(record), findings) if has_trials else Page(run.path, title, origin(record))
     page.section("Scores")
-    scores = {"accuracy": "Accuracy (%)", "macro_f1": "Macro-F1 (%)"}
+    scores = {name: f"{METRIC_NAMES[name]} (%)" for name in ("accuracy", "macro_f1") if results[name].notna().any()}
     names = [text(factor, factor) for factor in record.factors]
     columns = [*names, *metric_columns()]
     if results["fnr_matched"].notna().any():
@@ -113,8 +113,11 @@ def _figure(results: pd.DataFrame, varied: list[str], scores: dict[str, str]) ->
         rows = list(results.assign(line=lines).groupby("route", sort=False))
     else:
         rows = [("", results.assign(line=(results["route"] + ", " + lines).str.removesuffix(", ")))]
+    limits = {
+        score: (100 * results[f"{score}_low"].min() - 2, 100 * results[f"{score}_high"].max() + 2) for score in scores
+    }
     panels = [
-        Panel(percent_series(own, along, score, by="line"), route * apart, along, label)
+        Panel(percent_series(own, along, score, by="line"), route * apart, along, label, y_limits=limits[score])
         for route, own in rows
         for score, label in scores.items()
     ]
