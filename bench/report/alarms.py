@@ -69,7 +69,8 @@ def _add_matched(page: Page, run: Run, rows: pd.DataFrame, nar: float) -> None:
     columns += [percent("fnr_matched", "FNR (%)", matched), percent("matched_nar", "NAR (%)", matched, spec=".2f")]
     caption = (
         f"Missed threats at a NAR of at most {target}. A threshold set on the test background compares the rows at "
-        "one NAR, but could not be known in use, and the intervals take it as given."
+        "one NAR, but could not be known in use. Its FNR's interval reaches 100% if the background is too small "
+        "to show that NAR."
     )
     if rows["fnr_at_nar"].notna().any():
         columns += [percent("fnr_at_nar", "FNR (%)", fixed), percent("realised_nar", "NAR (%)", fixed, spec=".2f")]

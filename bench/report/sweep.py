@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from sagnac.bench.evaluation.run import Run, RunRecord
+from sagnac.bench.report.alarms import add_alarms
 from sagnac.bench.report.columns import (
     METRIC_NAMES,
     listed,
@@ -14,6 +15,7 @@ from sagnac.bench.report.columns import (
     percent_text,
     text,
 )
+from sagnac.bench.report.data import Datasets
 from sagnac.bench.report.gaps import verdict
 from sagnac.bench.report.method import add_method
 from sagnac.bench.report.origin import origin
@@ -25,13 +27,15 @@ MOST_HEADLINES = 12
 _GAP = {"difference": "gap", "low": "gap_low", "high": "gap_high"}
 
 
-def write_report(run: Run) -> list[str]:
+def write_report(run: Run, datasets: Datasets) -> list[str]:
     record = run.metadata
     varied = [factor for factor in record.factors if factor != "route"]
     results, gaps = _named(run.results, record), _named(run.differences, record)
     findings = _headlines(record, varied, results, gaps)
     title, has_trials = f"Scores against {listed(varied) or 'route'}", record.kind != "score"
-    page = open_page(run, title, origin(record), findings) if has_trials else Page(run.path, title, origin(record))
+    page = (
+        open_page(run, title, origin(record), findings) if has_trials else Page(run.path, title, origin(record), record)
+    )
     page.section("Scores")
     scores = {name: f"{METRIC_NAMES[name]} (%)" for name in ("accuracy", "macro_f1") if results[name].notna().any()}
     names = [text(factor, factor) for factor in record.factors]
@@ -39,7 +43,7 @@ def write_report(run: Run) -> list[str]:
     if results["fnr_matched"].notna().any():
         scores["fnr_matched"] = f"FNR at {100 * record.recipe['settings']['nar']:g}% NAR (%)"
         columns.append(percent("fnr_matched", scores["fnr_matched"]))
-    caption = f"{origin(record)}: scores of {listed(results['route'].unique())} at each level, with 95% intervals."
+    caption = f"Scores of {listed(results['route'].unique())} at each level."
     page.figure("sweep", _figure(results, varied or ["route"], scores), caption)
     page.table("results", results, columns, caption)
     if len(gaps):
@@ -52,11 +56,12 @@ def write_report(run: Run) -> list[str]:
         table = gaps.assign(verdict=gaps.apply(verdict, axis=1), metric=gaps["metric"].map(METRIC_NAMES))
         gap = percent("gap", "This row minus that (points)", spec="+.1f")
         columns = [*names, text("against", "Against"), gap, text("verdict", "That gap is"), text("paired", "Paired")]
-        caption = f"{origin(record)}: gaps in accuracy between rows that differ in one factor."
+        caption = "Gaps in accuracy between rows that differ in one factor."
         page.table("gaps", table[gaps["metric"] == "accuracy"].rename(columns=_GAP), columns, caption)
     if has_trials:
-        close_page(page, run, {})
+        close_page(page, run, {}, datasets)
     else:
+        add_alarms(page, run)
         add_method(page, record)
         page.write()
     return findings

@@ -123,7 +123,7 @@ class LongTailStudy(Study):
         run.tables["results"] = with_false_alarms(results, decisions)
 
     def report(self, run: Run) -> list[str]:
-        return write_report(run)
+        return write_report(run, self.datasets)
 
     def _simulation(self) -> Simulation:
         """Mostly background, with just enough of each threat for the mildest ratio and for the balanced control."""

@@ -93,9 +93,10 @@ def _plan(predictions: pd.DataFrame, facts: pd.DataFrame, run: Experiment) -> No
 def _report(corpus: Corpus | None, run: Run) -> list[str] | None:
     from sagnac.bench.report import benchmark, sweep  # Matplotlib is slow to load
 
+    datasets = {} if corpus is None else corpus.datasets
     if len(run.metadata.factors) > 1:
-        return sweep.write_report(run)
-    benchmark.write_report(run, {} if corpus is None else corpus.datasets)
+        return sweep.write_report(run, datasets)
+    benchmark.write_report(run, datasets)
     return None
 
 
@@ -251,7 +252,7 @@ def _join(submissions: Sequence[Submission], record: RunRecord, are_named: bool)
     table = table.reindex(
         columns=[*leading, *table.columns.difference([*leading, "predicted_at_nar"], sort=False), "predicted_at_nar"]
     )
-    table["predicted_at_nar"] = table["predicted_at_nar"].fillna("").astype(str)
+    table["predicted_at_nar"] = table["predicted_at_nar"].astype(str).fillna("")
     if "weight" in table:
         table["weight"] = table["weight"].fillna(1.0)
     return table, pd.concat(facts or [table[record.factors].drop_duplicates()])

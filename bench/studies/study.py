@@ -16,7 +16,7 @@ from sagnac.bench.evaluation.settings import BenchSettings, load_settings
 from sagnac.bench.report.sweep import write_report
 from sagnac.bench.routes.registry import RouteChoice, RouteSpec, choose_routes
 from sagnac.data.batches import fingerprint
-from sagnac.data.schema import DatasetLike, describe, open_dataset, segment_table
+from sagnac.data.schema import DatasetLike, describe, name_of, open_dataset, segment_table
 from sagnac.errors import SagnacError, suggest
 from sagnac.jobs import output_path, refuse_existing
 from sagnac.scenarios.loading import preset_names
@@ -98,6 +98,8 @@ class Study(ABC):
 
     def __init__(self, settings: Any, dataset: xr.Dataset | None, routes: RouteChoice | None) -> None:
         self.settings, self.dataset = settings, dataset
+        self.datasets = {} if dataset is None else {name_of(dataset): dataset}
+        """What the report can draw. Simulations are deleted by then."""
         self.routes: list[RouteSpec] = choose_routes(self.default_routes if routes is None else routes)
 
     @abstractmethod
@@ -106,7 +108,7 @@ class Study(ABC):
 
     def report(self, run: Run) -> list[str]:
         """Write the report, and give the main results in a few sentences."""
-        return write_report(run)
+        return write_report(run, self.datasets)
 
     def recipe(self) -> dict[str, Any]:
         """What must stay the same for finished stages to be kept."""

@@ -181,7 +181,7 @@ class TransferStudy(Study):
         )
 
     def report(self, run: Run) -> list[str]:
-        return write_report(run)
+        return write_report(run, self.datasets)
 
     def _add_trials(self, run: Experiment) -> None:
         settings, routes, target = self.settings, self.routes, self.dataset
