@@ -25,7 +25,7 @@ _OPEN_ROWS = 12
 
 def add_alarms(page: Page, run: Run, rows: pd.DataFrame | None = None) -> None:
     """Of all results, or of these `rows`. Their columns `panel` and `curve`, if any, arrange and name the curves."""
-    record, rows = run.metadata, run.results if rows is None else rows
+    record, rows = run.metadata, run.results.copy() if rows is None else rows
     page.section("Alarms")
     if rows[["nar", "fnr"]].isna().any(axis=1).all():
         page.paragraph("NAR against FNR is not applicable: it needs both background and threats in the test data.")

@@ -35,12 +35,12 @@ from sagnac.figures.panels import Estimates, forest_figure
 
 def write_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
     """Write `report.html`, `tables/` and `figures/` from the run's tables and record."""
-    record, results, predictions, differences = run.metadata, run.results, run.predictions, run.differences
+    record, differences = run.metadata, run.differences
+    results, predictions = run.results.copy(), run.predictions.copy()  # or pandas warns of their many columns
     sizes = f"{counted(len(results), 'route')}, {counted(len(record.classes), 'class')}"
     trained = record.kind != "score"
     title = ("Benchmark" if trained else "Scores of predictions") + f" on {listed(datasets)}" * bool(datasets)
-    page = Page(run.path, title, f"{origin(record)}. {sizes}.", record)
-    page.routes = results["route"].tolist() * (len(results) == 1)
+    page = Page(run.path, title, f"{origin(record)}. {sizes}.")
     add_audit(page, record.audit, how=how_split(record))
     add_data(page, run, datasets)
     add_results(page, record, results, predictions)

@@ -31,7 +31,7 @@ _METRICS = ("accuracy", "nar", "fnr")  # macro-F1 would count the classes that a
 _OUTCOMES = ("background", "threat", "another threat")
 _NAMES = {"dataset": "dataset", "scenario": "scenario", "snr": "SNR of threats", "fade": "fade depth"}
 _MOST_NAMED_DAYS = 31
-_HARDEST = 20
+_HARDEST = 18
 
 
 def add_days_and_recordings(
@@ -39,13 +39,15 @@ def add_days_and_recordings(
 ) -> None:
     record, keys = run.metadata, ["dataset", "segment"]
     days = segments_used(run, datasets).drop_duplicates(keys)[[*keys, "day"]]
-    factors = varied(predictions, record.factors)
-    rows = predictions[[*dict.fromkeys([*factors, *keys]), "recording", "label", "predicted"]].merge(days, "left", keys)
+    own = ["recording", "label", "predicted"]
+    taken = {"day", "segments", "classes", *keys, *own, *_METRICS}  # names that a study's factor may have too
+    named = {f"{name} level" if name in taken else name: predictions[name] for name in varied(predictions, record.factors)}
+    rows, factors = predictions[[*keys, *own]].assign(**named).merge(days, "left", keys), list(named)
     units = [unit for unit in ("day", "recording") if rows[unit][rows[unit] != ""].nunique() > 1]
     if not units:
         return
     page.section(f"Scores by {' and by '.join(units)}")
-    names = [*factors, *["dataset"] * (rows["dataset"].nunique() > 1 and "dataset" not in factors)]
+    names = [*factors, *["dataset"] * (rows["dataset"].nunique() > 1)]
     tables = {unit: scores_of_each(rows, unit, names, record.background_class) for unit in units}
     # A recording of one segment is all right or all wrong, and their curve would only repeat the accuracy.
     if drawn := [unit for unit in units if unit == "day" or tables[unit]["segments"].max() > 1]:

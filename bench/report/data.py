@@ -1,5 +1,6 @@
 """The data itself: what it holds, a picture of each class, and the most confident mistakes with their sources."""
 
+import textwrap
 from collections.abc import Mapping
 from functools import cache
 
@@ -23,6 +24,7 @@ _MOST_VALUES = 200_000_000
 _MISTAKES_DRAWN = 8
 _MISTAKES_A_ROUTE = 12
 _OPEN_ROWS = 24
+_SOURCE_LETTERS = 36
 _HOW_DRAWN = "The waterfall is each channel's power over its own noise, and a spectrogram follows the busiest channel."
 
 
@@ -58,7 +60,7 @@ def show_data(page: Page, run: Run, datasets: Datasets) -> None:
 def segments_used(run: Run, datasets: Datasets) -> pd.DataFrame:
     """`dataset, segment, part, recording, day, label`, a row for each side that a segment was on."""
     columns = ["dataset", "segment", "part", "recording", "day", "label"]
-    used = run.splits if (run.path / "splits.csv").exists() else run.predictions.assign(part="test")
+    used = run.splits if (run.path / "splits.csv").exists() else run.predictions.filter(columns).assign(part="test")
     used = used.reindex(columns=columns, fill_value="").drop_duplicates(columns[:3], ignore_index=True)
     return used if used["day"].any() else used.assign(day=_looked_up(used, datasets, "day"))
 
@@ -116,7 +118,7 @@ def _add_classes(page: Page, file: str, name: str, dataset: xr.Dataset) -> None:
 
 def mistakes(predictions: pd.DataFrame) -> pd.DataFrame:
     """Each route's most confident mistakes with their `rank`. A segment counts once, in its most confident seed."""
-    wrong = predictions[(predictions["label"] != predictions["predicted"]) & predictions["confidence"].notna()]
+    wrong = predictions[(predictions["label"] != predictions["predicted"]) & predictions["confidence"].notna()].copy()
     wrong = wrong.sort_values("confidence", ascending=False, kind="stable")
     wrong = wrong.drop_duplicates(["route", "dataset", "segment"])
     wrong = wrong.assign(rank=wrong.groupby("route").cumcount() + 1)
@@ -157,11 +159,12 @@ def _draw_mistakes(page: Page, table: pd.DataFrame, datasets: Datasets) -> bool:
     rows = table[table["dataset"].isin(alike)].drop_duplicates(["dataset", "segment"]).head(room)
     portraits = []
     for row in rows.to_dict("records"):
+        source = row["source"] or row["recording"]
         lines = (
             f"{row['label']}, taken for {row['predicted']}",
             f"{row['row']}: {row['confidence']:.1%} sure",
             f"segment {row['segment']} of {row['dataset']}",
-            f"from {source}" if (source := row["source"] or row["recording"]) else "",
+            *textwrap.wrap(f"from {source}" * bool(source), _SOURCE_LETTERS, break_on_hyphens=False)[-2:],
         )
         title = "\n".join(" ".join(line.split()) for line in lines)
         portraits.append(viewer(row["dataset"]).portrait(row["segment"], title))

@@ -37,7 +37,7 @@ _SEED_SPREAD = percent("seed_sd", "SD over seeds (points)")
 def write_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
     record, ranked = run.metadata, run.groupings
     ranked["rank"] = ranked.index + 1
-    page = Page(run.path, "Grouping search", origin(record), record)
+    page = Page(run.path, "Grouping search", origin(record))
     add_audit(page, record.audit, how=how_split(record))
     _add_choice(page, run, ranked)
     _add_noise(page, run)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from PIL import Image
 
-from sagnac.bench.evaluation.run import RunRecord
+from sagnac.bench.evaluation.run import RECORD, Run
 from sagnac.bench.evaluation.statistics import LEVEL
 from sagnac.bench.report.columns import Column, counted, listed
 from sagnac.bench.report.origin import origin as origin_of
@@ -22,6 +22,7 @@ from sagnac.figures.style import add_footnote, can_draw, save_figure
 from sagnac.tables import write_csv
 
 DPI = 150
+VECTOR_SUFFIXES = (".pdf", ".svg")
 _SCREEN_PIXELS_AN_INCH = 100
 _MOST_ROWS = 400
 _MOST_NAMED_DATASETS = 3
@@ -34,12 +35,13 @@ _TERMS = {
 class Page:
     """Add blocks in reading order, then `write`. Tables and figures also become files in `folder`.
 
-    Those files must stand alone in a paper. So with the run's `record`, each says whether its data is simulated, and
+    Those files must stand alone in a paper. So in a run's folder, each says whether its data is simulated, and
     names the run's route if there is only one. Their options `origin` and `routes` say it instead.
     """
 
-    def __init__(self, folder: Path, title: str, subtitle: str = "", record: RunRecord | None = None) -> None:
-        self.folder, self.title, self.subtitle, self.record = folder, title, subtitle, record
+    def __init__(self, folder: Path, title: str, subtitle: str = "") -> None:
+        self.folder, self.title, self.subtitle = folder, title, subtitle
+        self.record = record = Run(folder).metadata if (folder / RECORD).exists() else None
         self.origin = origin_of(record) if record else ""
         self.routes = list(record.routes) if record and len(record.routes) == 1 else []
         self._blocks: list[dict[str, Any]] = []
@@ -117,7 +119,7 @@ class Page:
         add_footnote(figure, _joined(f"{origin}." * bool(origin), _named(self.routes if routes is None else routes)))
         file, kind, caption = self._file("figures", f"{name}.png"), "image/png", _opened(origin, caption)
         _save_small_png(figure, file)
-        for suffix in (".pdf", ".svg"):
+        for suffix in VECTOR_SUFFIXES:
             save_figure(figure, self._file("figures", name + suffix), dpi=DPI)
         if not can_draw(text.get_text() for text in figure.findobj(Text)):
             file, kind = file.with_suffix(".svg"), "image/svg+xml"  # the reader's fonts supply what ours lack

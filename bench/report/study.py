@@ -15,6 +15,7 @@ from sagnac.bench.report.data import Datasets, add_mistakes, show_data
 from sagnac.bench.report.method import add_audit, add_method, how_intervals
 from sagnac.bench.report.origin import assumptions, contents
 from sagnac.bench.report.page import Page
+from sagnac.data.schema import open_dataset
 
 _GAP = percent("gap", "Gap", spec="+.1f")
 _GAP_COLUMNS = {"difference": "gap", "low": "gap_low", "high": "gap_high"}
@@ -22,7 +23,7 @@ _GAP_COLUMNS = {"difference": "gap", "low": "gap_low", "high": "gap_high"}
 
 def open_page(run: Run, title: str, subtitle: str, findings: list[str]) -> Page:
     """A page that starts with the findings, and with all that the study had to leave out."""
-    page, cells = Page(run.path, title, subtitle, run.metadata), run.table("cells")
+    page, cells = Page(run.path, title, subtitle), run.table("cells")
     page.section("Findings")
     page.bullets(findings)
     for note in run.metadata.notes:
@@ -44,10 +45,12 @@ def close_page(
 ) -> None:
     """Add the sections that end every study, with `further` facts of its method, and write the page.
 
-    Those of the run's `datasets` that are given are drawn, with the mistakes on them. Given `rows` of the results, the
-    alarms, the scores by day and the mistakes are of these alone, and `add_alarms` says how they arrange the curves.
+    The given `datasets` and those still in the run's folder are drawn, with the mistakes on them. Given `rows` of the
+    results, the alarms, the scores by day and the mistakes are of these alone; see `add_alarms` for their curves.
     """
-    record, predictions, datasets = run.metadata, run.predictions, datasets or {}
+    record, predictions = run.metadata, run.predictions
+    kept = (run.path / name for name in predictions["dataset"].unique() if name.endswith(".zarr"))
+    datasets = {path.name: open_dataset(path) for path in kept if path.is_dir()} | dict(datasets or {})
     if rows is not None:
         predictions = predictions.merge(rows[record.factors])
     add_alarms(page, run, rows)

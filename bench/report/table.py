@@ -10,8 +10,9 @@ import pandas as pd
 
 from sagnac.bench.report.columns import Cell, Column
 
-_ROWS_A_PAGE = 20
+_ROWS_A_PAGE = 18
 _HEADING_LETTERS = 11
+_CONTINUED = r"\addtocounter{table}{-1}\caption[]{(continued)}"
 _TIGHT = r"\setlength{\tabcolsep}{4pt}"
 _SHRINK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _LATEX = str.maketrans(
@@ -57,25 +58,17 @@ class Table:
         return spans if any(group for group, _ in spans) else []
 
     def latex(self, caption: str, label: str) -> str:
-        """A float that shrinks to the line's width or, with many rows, a table that runs over pages."""
+        """A float that shrinks to the line's width. Further rows continue in further floats, under the same number."""
         alignment = "".join("r" if column.numeric else "l" for column in self.columns)
-        caption, long = rf"\caption{{{escape_latex(caption)}}}\label{{{label}}}", len(self.rows) > _ROWS_A_PAGE
         head = [r"\toprule", *self._latex_groups(), _latex_row(map(_latex_heading, self.columns)), r"\midrule"]
-        body = [*(_latex_row(_latex_cell(cell) for cell in row) for row in self.rows), r"\bottomrule"]
-        if long:
-            opening = [r"{\scriptsize" + _TIGHT, rf"\begin{{longtable}}{{{alignment}}}", _latex_row([caption])]
-            lines = [*opening, *head, r"\endfirsthead", *head, r"\endhead", *body, r"\end{longtable}}"]
-        else:
-            opening = [
-                r"\begin{table}",
-                r"\centering\small" + _TIGHT,
-                caption,
-                _SHRINK,
-                rf"\begin{{tabular}}{{{alignment}}}",
-            ]
-            lines = [*opening, *head, *body, r"\end{tabular}}", r"\end{table}"]
-        needs = f"% Needs the packages booktabs and {'longtable' if long else 'graphicx'}."
-        return "\n".join([f"{needs} Names in other scripts need XeLaTeX and a font that has them.", *lines, ""])
+        lines = ["% Needs the packages booktabs and graphicx. Names in other scripts need XeLaTeX and a font for them."]
+        for first in range(0, max(1, len(self.rows)), _ROWS_A_PAGE):
+            title = _CONTINUED if first else rf"\caption{{{escape_latex(caption)}}}\label{{{label}}}"
+            lines += [r"\begin{table}[htp]", r"\centering\small" + _TIGHT, title, _SHRINK]
+            lines += [rf"\begin{{tabular}}{{{alignment}}}", *head]
+            lines += [_latex_row(map(_latex_cell, row)) for row in self.rows[first : first + _ROWS_A_PAGE]]
+            lines += [r"\bottomrule", r"\end{tabular}}", r"\end{table}"]
+        return "\n".join([*lines, ""])
 
     def _latex_groups(self) -> list[str]:
         cells, rules, first = [], [], 1

@@ -23,6 +23,8 @@ Percentages = Float[np.ndarray, "row column"]
 _CELL_IN = 0.32
 _NUMBERED_CELL_IN = 0.24
 _NAMED_CELL_IN = 0.09
+_NAMED_ROW_IN = 0.13
+_MOST_NAMED_ROWS = 30
 _MOST_NUMBERED_CELLS = 2000
 _GAP_IN = 0.22
 _TITLE_IN = 0.3
@@ -69,8 +71,8 @@ def grid_figure(
         _draw_grid(axes, box, shorten(title), values)
         if layout.numbered:
             _write_numbers(axes, box, values, blank_zero)
-        if layout.cell_in >= _NAMED_CELL_IN:
-            _write_names(axes, box, () if along else rows, columns, layout)
+        named_rows = () if along or layout.row_in < _NAMED_CELL_IN else rows
+        _write_names(axes, box, named_rows, columns if layout.cell_in >= _NAMED_CELL_IN else (), layout)
     if not layout.numbered:
         _draw_key(axes, size_in[0] - _GAP_IN)
     axes.text(0.05, size_in[1] / 2, row_label, rotation=90, va="center", fontsize=9)
@@ -92,6 +94,8 @@ def _lay_out(n_grids: int, rows: Sequence[str], columns: Sequence[str]) -> _Layo
     slant_rad = _SLANT_RAD if numbered else math.pi / 2
     below_in = _width_in(columns, font_pt) * math.sin(slant_rad) + 0.15 if cell_in >= _NAMED_CELL_IN else 0.1
     row_in = min(cell_in, max(_NUMBERED_CELL_IN, 0.9 / len(rows)))
+    if len(rows) <= _MOST_NAMED_ROWS:  # routes keep their names, however many classes there are
+        row_in = max(row_in, _NAMED_ROW_IN)
     return _Layout(cell_in, row_in, font_pt, left_in, below_in, across, slant_rad, numbered)
 
 
@@ -138,15 +142,15 @@ def _written(percent: float) -> str:
 
 
 def _write_names(axes: Axes, box: Rectangle, rows: Sequence[str], columns: Sequence[str], layout: _Layout) -> None:
-    font_pt = layout.font_pt
+    font_pt, row_pt = layout.font_pt, min(8, 62 * layout.row_in)
     x, y = _centres(box, len(rows), len(columns))
     for name, height in zip(rows, y, strict=True):
-        axes.text(box.get_x() - 0.06, height, name, ha="right", va="center_baseline", fontsize=font_pt)
+        axes.text(box.get_x() - 0.06, height, name, ha="right", va="center_baseline", fontsize=row_pt)
     bottom, degrees = box.get_y() + box.get_height() + 0.06, math.degrees(layout.slant_rad)
     for name, place in zip(columns, x, strict=True):
         axes.text(place, bottom, name, ha="right", va="center", rotation=degrees, rotation_mode="anchor", size=font_pt)
 
 
 def _centres(box: Rectangle, n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
-    x = box.get_x() + box.get_width() * (np.arange(n_columns) + 0.5) / n_columns
+    x = box.get_x() + box.get_width() * (np.arange(n_columns) + 0.5) / max(n_columns, 1)
     return x, box.get_y() + box.get_height() * (np.arange(n_rows) + 0.5) / max(n_rows, 1)

@@ -42,6 +42,11 @@ def test_the_reference_is_in_the_legend_only_if_it_is_drawn():
     assert legends(70) and not legends(np.nan)
 
 
+def test_routes_keep_their_names_beside_200_classes():
+    figure = grid_figure({"F1": np.zeros((2, 200))}, ["one", "other"], [str(number) for number in range(200)])
+    assert {"one", "other"} <= {text.get_text() for text in figure.axes[0].texts}
+
+
 def test_only_none_reads_0_and_only_all_reads_100():
     figure = grid_figure({"": np.array([[0, 0.2, 99.7, 100, np.nan]])}, [""], [""] * 5)
     assert [text.get_text() for text in figure.axes[0].texts if text.get_text()] == ["0", "<1", ">99", "100", "–"]

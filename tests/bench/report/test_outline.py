@@ -9,10 +9,11 @@ from sagnac.bench.evaluation.run import Run, RunRecord
 from sagnac.bench.evaluation.scores import score_predictions
 from sagnac.bench.report.benchmark import add_results, write_report
 from sagnac.bench.report.page import Page
+from sagnac.bench.report.study import close_page
 from sagnac.bench.studies.benchmark import benchmark
 from sagnac.tables import read_csv, write_csv
 from tests.bench.report.reading import AWKWARD, Reading, nearest
-from tests.synthetic import QUICK, tones
+from tests.synthetic import QUICK, save, tones
 
 SETTINGS = {
     "events": {"strength_db": [-5.0, 15.0], "reference_rad": 0.1, "gain": 1.0},
@@ -161,6 +162,21 @@ def test_predictions_from_elsewhere_get_a_report_without_what_is_unknown(run, tm
     assert [words for words in unfounded if words in text.replace("Real Accuracy", "")] == []
     assert set(scored.figures) == {"trade_offs", "class_scores", "confusions"}
     assert table(scored, "results")["seeds"].tolist() == [2, 2, 1, 2]
+
+
+def test_a_study_with_dozens_of_rows_gets_readable_curves_and_pictures_of_the_data_it_kept(run, data, tmp_path):
+    rows = pd.concat([run.predictions.assign(segments=size, dataset="kept.zarr") for size in (10, 20, 30, 40)])
+    scores = score_predictions(rows, run.record["classes"], "background", factors := ["segments", "route"])
+    found = {"predictions": rows, "results": scores.results.assign(seeds=2), "alarm_curves": scores.alarm_curves}
+    for name, written in (found | {"cells": run.table("cells")}).items():
+        write_csv(written, tmp_path / f"{name}.csv")
+    changes = {"kind": "sweep", "factors": factors, "recipe": run.record["recipe"] | {"scenario": None}}
+    RunRecord.model_validate(run.record | changes).write(tmp_path)
+    save(data, tmp_path / "kept.zarr")
+    close_page(Page(tmp_path, "title"), study := Run(tmp_path), {})
+    assert all(f">segments {size}<" in drawing(study, "alarms") for size in (10, 20, 30, 40))
+    assert len(table(study, "matched_nar")) == 16 and len(table(study, "by_day")) == 16 * 5
+    assert {"classes", "mistakes"} <= set(study.figures) and table(study, "mistakes")["source"].str.len().all()
 
 
 def test_awkward_names_stay_text_in_the_page_and_the_csv_files(run, page):

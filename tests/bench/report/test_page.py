@@ -42,13 +42,14 @@ def test_a_table_is_rounded_on_the_page_and_exact_in_its_csv(tmp_path):
 @pytest.mark.parametrize("copies", [1, 8])
 def test_latex_compiles_short_and_long_tables(tmp_path, copies):
     write_names(tmp_path, LATIN * copies)
-    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx,longtable}"
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}"
     (tmp_path / "a.tex").write_text(preamble + r"\begin{document}\input{tables/names}\end{document}")
     done = subprocess.run(
         ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "a"], cwd=tmp_path, capture_output=True
     )
     assert done.returncode == 0, done.stdout
-    assert b"too large" not in done.stdout
+    assert b"too large" not in done.stdout and b"Overfull" not in done.stdout
+    assert r"\newlabel{tab:names}{{1}" in (tmp_path / "a.aux").read_text()
 
 
 def test_latex_gets_the_usual_escapes():
