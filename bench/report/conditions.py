@@ -41,7 +41,9 @@ def add_days_and_recordings(
     days = segments_used(run, datasets).drop_duplicates(keys)[[*keys, "day"]]
     own = ["recording", "label", "predicted"]
     taken = {"day", "segments", "classes", *keys, *own, *_METRICS}  # names that a study's factor may have too
-    named = {f"{name} level" if name in taken else name: predictions[name] for name in varied(predictions, record.factors)}
+    named = {
+        f"{name} level" if name in taken else name: predictions[name] for name in varied(predictions, record.factors)
+    }
     rows, factors = predictions[[*keys, *own]].assign(**named).merge(days, "left", keys), list(named)
     units = [unit for unit in ("day", "recording") if rows[unit][rows[unit] != ""].nunique() > 1]
     if not units:

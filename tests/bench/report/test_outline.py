@@ -166,6 +166,7 @@ def test_predictions_from_elsewhere_get_a_report_without_what_is_unknown(run, tm
 
 def test_a_study_with_dozens_of_rows_gets_readable_curves_and_pictures_of_the_data_it_kept(run, data, tmp_path):
     rows = pd.concat([run.predictions.assign(segments=size, dataset="kept.zarr") for size in (10, 20, 30, 40)])
+    rows = rows.reset_index(drop=True)
     scores = score_predictions(rows, run.record["classes"], "background", factors := ["segments", "route"])
     found = {"predictions": rows, "results": scores.results.assign(seeds=2), "alarm_curves": scores.alarm_curves}
     for name, written in (found | {"cells": run.table("cells")}).items():
