@@ -91,6 +91,7 @@ class Corpus:
             n_samples=self.front_end.conditioned_samples(self.acquisition.n_samples),
             n_raw_samples=self.acquisition.n_samples,
             sample_rate_hz=self.front_end.conditioned_rate_hz,
+            raw_sample_rate_hz=self.acquisition.sample_rate_hz,
             quantity=self.acquisition.quantity,
             branch_a=branch_a,
             branch_b=branch_b,

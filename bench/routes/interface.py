@@ -82,6 +82,7 @@ class Task(Settings):
     """Length of a raw one."""
     sample_rate_hz: float | None = None
     """Rate of the conditioned signals."""
+    raw_sample_rate_hz: float | None = None
     quantity: str = "unknown"
     branch_a: tuple[int, ...]
     branch_b: tuple[int, ...]

@@ -35,7 +35,8 @@ class Rows:
         """The segments of each part in turn."""
         if len(parts) == 1:
             return parts[0]
-        return cls((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype, partial(_read_stacked, parts))
+        dtype = np.result_type(*(part.dtype for part in parts))
+        return cls((sum(map(len, parts)), *parts[0].shape[1:]), dtype, partial(_read_stacked, parts, dtype))
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
@@ -73,8 +74,8 @@ def _read_file(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype,
     return rows
 
 
-def _read_stacked(parts: Sequence[Rows], segments: np.ndarray) -> np.ndarray:
-    rows = np.empty((len(segments), *parts[0].shape[1:]), parts[0].dtype)
+def _read_stacked(parts: Sequence[Rows], dtype: np.dtype, segments: np.ndarray) -> np.ndarray:
+    rows = np.empty((len(segments), *parts[0].shape[1:]), dtype)
     start = 0
     for part in parts:
         inside = (segments >= start) & (segments < start + len(part))

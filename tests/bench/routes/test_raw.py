@@ -3,6 +3,8 @@ import pytest
 from flax import nnx
 
 import sagnac
+from sagnac.bench.evaluation.corpus import open_corpus
+from sagnac.bench.evaluation.settings import BenchSettings
 from sagnac.bench.signals.frontend import FrontEnd
 from tests.synthetic import tones
 
@@ -37,6 +39,13 @@ def test_a_route_gets_the_stored_samples_with_the_loop_last(dtype, offset, takes
     np.testing.assert_array_equal(seen["train"][:, -1], data["sagnac"].values[rows])
     assert seen["train"].dtype == (np.float32 if dtype == "uint16" else np.float64)
     assert seen["task"].n_raw_samples == 256 > seen["task"].n_samples
+    assert seen["task"].raw_sample_rate_hz == 1000 > seen["task"].sample_rate_hz
+
+
+def test_pooling_with_a_narrower_type_rounds_no_sample():
+    wide = counts("int32", 2**30)
+    rows = open_corpus([tones(seed=1), wide], BenchSettings()).rows(["raw"])
+    np.testing.assert_array_equal(rows[120:], wide["otdr"].values)
 
 
 def test_a_missing_raw_sample_is_filled_and_the_loop_can_stand_alone():
