@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sagnac.bench.evaluation.groups import one_spelling
 from sagnac.errors import SagnacError, suggest
 from sagnac.tables import unguard
 
@@ -118,10 +117,15 @@ def _numbers(column: pd.Series, name: str) -> pd.Series:
     return numbers.astype(int) if is_whole else numbers
 
 
+def spelling(names: pd.Series) -> pd.Series:
+    """Names without their case and the kind of gap between their words. Signs count: -1 is not 1."""
+    return names.str.casefold().str.replace(r"(?<=\w)[\s_-]+(?=\w)", " ", regex=True)
+
+
 def respelt(names: pd.Series, classes: Sequence[str]) -> pd.Series:
     """Each name as the one class that it spells, if there is one."""
-    spellings = pd.Series(list(classes), one_spelling(pd.Series(list(classes), dtype=str)))
-    matches = one_spelling(names).map(spellings[~spellings.index.duplicated(keep=False)])
+    spellings = pd.Series(list(classes), spelling(pd.Series(list(classes), dtype=str)))
+    matches = spelling(names).map(spellings[~spellings.index.duplicated(keep=False)])
     return names.where(names.isin(classes) | matches.isna(), matches)
 
 

@@ -16,7 +16,14 @@ from sagnac.bench.evaluation import groups
 from sagnac.bench.evaluation.audit import Audit
 from sagnac.bench.evaluation.corpus import MAX_CLASSES, Corpus, open_corpus
 from sagnac.bench.evaluation.experiment import Experiment, run_experiment
-from sagnac.bench.evaluation.predictions import check_classes, clean_table, read_table, respelt, with_confidence
+from sagnac.bench.evaluation.predictions import (
+    check_classes,
+    clean_table,
+    read_table,
+    respelt,
+    spelling,
+    with_confidence,
+)
 from sagnac.bench.evaluation.run import DatasetRecord, RouteRecord, Run, RunRecord, open_run, written_files
 from sagnac.bench.evaluation.scores import row_numbers
 from sagnac.bench.evaluation.settings import BenchSettings, load_settings
@@ -159,7 +166,7 @@ def _label(submissions: Sequence[Submission], corpus: Corpus | None, record: Run
     classes = list(dict.fromkeys([*record.classes, *stated, *labels]))
     if len(classes) > MAX_CLASSES:
         raise SagnacError(f"{owner}: it has {len(classes)} classes and the limit is {MAX_CLASSES}; check its labels")
-    if not are_all and (twins := groups.one_spelling(pd.Series(classes)).duplicated(keep=False)).any():
+    if not are_all and (twins := spelling(pd.Series(classes)).duplicated(keep=False)).any():
         raise SagnacError(f"{owner}: {' and '.join(np.array(classes)[twins][:2])} may be one class; spell it one way")
     for one in submissions:
         one.table["predicted"] = respelt(one.table["predicted"], classes)
@@ -229,7 +236,9 @@ def _join(submissions: Sequence[Submission], record: RunRecord, are_named: bool)
     alone, tables, facts = len(submissions) == 1, [], []
     routes = Counter(name for one in submissions for name in set(one.table.get("route", ())))
     for one in submissions:
-        table = one.table.assign(route=one.table.get("route", ""), seed=one.table.get("seed", 0))
+        table = one.table.assign(
+            route=one.table.get("route", ""), **{key: one.table.get(key, 0) for key in ("seed", "fold")}
+        )
         renamed = partial(_renamed, one, routes, alone, are_named and table["route"].nunique() == 1)
         tables.append(table := renamed(table))
         if one.run is not None:
@@ -301,6 +310,8 @@ def _groups(table: pd.DataFrame, corpus: Corpus | None, record: RunRecord, split
         record.split = split or ("day" if _are_whole_days(corpus.table, rows) else "recording")
         record.audit.unit, group = split_units(corpus.table, record.split, record.background_class, record.audit.notes)
         keys.append(group[rows])
+        if record.audit.unit in ("file", "segment"):  # the table may know the recordings that the data does not
+            keys.append(groups.one_spelling(table["recording"]))
     return groups.connected(*keys)
 
 

@@ -1,6 +1,6 @@
 """`bench` with `stft-svm`, from files to scores, beside the same steps as a SciPy and scikit-learn script.
 
-Every call of ours starts with an empty cache, and also hashes the data, audits the split, bootstraps the intervals
+Every call of ours starts with an empty cache, and also hashes the data, audits the split, computes the intervals
 and saves the model. The script is handed the split, and writes nothing.
 """
 

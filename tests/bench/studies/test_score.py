@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,6 +54,7 @@ def test_segment_and_predicted_are_enough_beside_the_data(options, cli, tmp_path
     assert found.results["route"].tolist() == ["mine"]
     pd.testing.assert_frame_equal(found.results[HEADLINE], own.results[HEADLINE])
     assert not found.audit["checked"]
+    pd.testing.assert_frame_equal(score(found).results[HEADLINE], own.results[HEADLINE])
 
 
 def test_without_the_data_a_table_is_scored_by_its_labels_and_recordings(run, table):
@@ -61,6 +64,11 @@ def test_without_the_data_a_table_is_scored_by_its_labels_and_recordings(run, ta
     assert alone.results["macro_f1"][0] == pytest.approx(f1_score(table["label"], table["predicted"], average="macro"))
     assert (alone.audit["unit"], alone.audit["test_groups"]) == ("segment", len(table))
     assert "may be too narrow" in alone.audit["warnings"][0]
+
+
+def test_classes_that_differ_in_sign_stay_apart():
+    table = pd.DataFrame({"segment": range(4), "label": [-1, -1, 1, 1], "predicted": [-1.0, 1.0, 1.0, 1.0]})
+    assert score(table, background_class="-1").results.loc[0, ["accuracy", "nar"]].tolist() == [0.75, 0.5]
 
 
 def test_the_matched_fnr_and_the_curve_are_read_off_the_roc(run, table):
@@ -142,3 +150,14 @@ def test_a_table_that_would_score_wrongly_is_refused(table, change, message):
 def test_a_run_is_never_replaced_by_its_own_score(run):
     with pytest.raises(sagnac.SagnacError, match="replace the input"):
         sagnac.score(run, run.path, overwrite=True)
+
+
+def test_a_run_of_release_0_2_opens_scores_and_repeats():
+    old = sagnac.open_run(Path(__file__).parents[2] / "format_1" / "run")
+    scores = ["route", "accuracy", "macro_f1", "nar", "fnr"]
+    assert old.metadata.audit.test_groups == old.audit["test_groups"] == 3
+    pd.testing.assert_frame_equal(score(old).results[scores], old.results[scores])
+    again = sagnac.benchmark(
+        tones(strength=0.25, recordings=5, length=2), config=old.path / "settings.toml", report=False
+    )
+    assert again.predictions["p_dig"].tolist() == pytest.approx(old.predictions["p_dig"].tolist(), abs=1e-4)
