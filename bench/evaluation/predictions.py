@@ -47,12 +47,14 @@ def _key(name: object) -> str:
     return str(name).strip(' "').casefold()
 
 
+def _column_name(given: object) -> str:
+    return _key(given) if _key(given) in _KNOWN else re.sub(r"^[pP][_ ]", "p_", unguard(str(given).strip()))
+
+
 def clean_table(given: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[str]]:
     """The table with standard names and types, and its factors: the columns that a sweep wrote before `route`."""
     table = given.reset_index() if "segment" in map(_key, given.index.names) and "segment" not in given else given
-    table = table.rename(
-        columns=lambda column: _key(column) if _key(column) in _KNOWN else unguard(str(column).strip())
-    )
+    table = table.rename(columns=_column_name)
     table = table.loc[:, table.columns != ""]
     if table.columns.has_duplicates:
         raise SagnacError(f"{name}: two columns are called {table.columns[table.columns.duplicated()][0]}; remove one")

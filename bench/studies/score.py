@@ -161,8 +161,11 @@ def _label(submissions: Sequence[Submission], corpus: Corpus | None, record: Run
     are_all = bool(record.classes)
     for one in submissions:
         one.table = _with_truth(one, truth, owner, prints, corpus is not None)
-    stated = [column[2:] for one in submissions for column in one.table if column.startswith("p_")]
     labels = sorted({label for one in submissions for label in one.table["label"].unique()})
+    columns = [f"p_{name}" for name in dict.fromkeys([*record.classes, *labels])]
+    for one in submissions:
+        one.table.columns = respelt(one.table.columns.to_series(), columns)
+    stated = [column[2:] for one in submissions for column in one.table if column.startswith("p_")]
     classes = list(dict.fromkeys([*record.classes, *stated, *labels]))
     if len(classes) > MAX_CLASSES:
         raise SagnacError(f"{owner}: it has {len(classes)} classes and the limit is {MAX_CLASSES}; check its labels")

@@ -105,11 +105,13 @@ def test_the_output_of_predict_is_scored_on_background_alone(run):
 
 
 def test_a_table_as_a_spreadsheet_saves_it_scores_the_same(run, table, tmp_path):
-    saved = table[["segment", "predicted", "confidence"]].assign(predicted=table["predicted"].str.title() + " ")
+    saved = table.filter(regex="^(segment|predicted|p_.*)$").assign(predicted=table["predicted"].str.title() + " ")
     text = saved.rename(columns=str.upper).to_csv(sep=";", decimal=",", lineterminator="\r\n")
     (tmp_path / "t.csv").write_text(f"My model\r\n\r\n{text};;;\r\n", encoding="utf-8-sig")
-    columns = [*HEADLINE, "calibration_error"]
-    pd.testing.assert_frame_equal(score(tmp_path / "t.csv", data=DATA).results[columns], run.results[columns][:1])
+    columns = [*HEADLINE, "calibration_error", "fnr_matched"]
+    pd.testing.assert_frame_equal(
+        score(tmp_path / "t.csv", data=DATA, nar=0.1).results[columns], run.results[columns][:1]
+    )
 
 
 @pytest.mark.parametrize(
