@@ -27,7 +27,7 @@ def plot(
     span: Range | None = None,
     overwrite: bool = False,
 ) -> Figure:
-    """Draw a segment of middling activity from each class, or the given `segments`, and save it to `output`.
+    """Draw one of the more active segments of each class, or the given `segments`, and save it to `output`.
 
     The trace and the spectrogram are of `channel`, or else of the most active one, and of the Sagnac signal if there
     is one. `band` is (low, high) in Hz and `span` is (start, end) in seconds from the segment's start; None leaves an
@@ -72,7 +72,7 @@ def _examples(viewer: Viewer) -> list[int]:
     labels = [*viewer.header.classes, *[""] * bool(unlabelled)]
     if len(labels) > MAX_ROWS:
         logging.getLogger("sagnac").warning("Only the first %d classes are drawn; --segment chooses others.", MAX_ROWS)
-    chosen = [viewer.example(label) for label in labels[:MAX_ROWS]]
+    chosen = [viewer.example(label) if label else viewer.example("", 0.5) for label in labels[:MAX_ROWS]]
     if unlabelled:
-        chosen.append(viewer.example("", loudest=True, among=unlabelled))
+        chosen.append(viewer.example("", 1, among=unlabelled))
     return list(dict.fromkeys(chosen))[:MAX_ROWS]

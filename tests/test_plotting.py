@@ -82,6 +82,16 @@ def test_an_event_that_fills_a_segment_on_every_channel_shows_beside_the_backgro
     assert dig.mean() > background.mean() + 6
 
 
+def test_a_slow_sway_shows_in_a_second_of_fast_samples_and_a_knock_keeps_to_its_time():
+    samples = np.random.default_rng(0).standard_normal((1, 6, 10_000))
+    samples[0, 1] += 3 * np.sin(2 * np.pi * 5 * np.arange(10_000) / 10_000)
+    samples[0, 4, 5000:5100] += 100
+    levels_db = plot(from_arrays(samples, sample_rate_hz=10_000)).axes[0].images[0].get_array()
+    assert levels_db[1].min() > 10 > levels_db[[0, 2, 3, 5]].max()
+    loud = np.flatnonzero(levels_db[4] > 10) / levels_db.shape[1]
+    assert 0.47 < loud.min() < loud.max() < 0.53
+
+
 def test_a_band_a_channel_and_a_span_choose_what_is_drawn(tmp_path, cli):
     samples = record() + record(hz=200, at_s=10, amplitude=5)
     dataset = from_arrays(samples, sample_rate_hz=1000, output=tmp_path / "d.zarr")

@@ -110,7 +110,7 @@ def _add_classes(page: Page, file: str, name: str, dataset: xr.Dataset) -> None:
         title = f"{label}\nsegment {segment}; {counts[label]:,} in all"
         portraits.append(viewer.portrait(segment, title, traces=full))
     which = "each class" if classes == header.classes else f"the first {counted(len(classes), 'class')}"
-    chosen = " An event is among the more active of a few, and background is middling." * (among > 1)
+    chosen = " Each is the upper quartile in activity of a few." * (among > 1)
     caption = f"One segment of {which} in {name}.{chosen}{f' {_HOW_DRAWN}' * full}"
     figure = contact_sheet(portraits, header.sample_rate_hz is not None)
     page.figure(file, figure, caption, routes=(), origin=KINDS[is_simulated(dataset)].capitalize())

@@ -64,7 +64,7 @@ class Table:
         lines = ["% Needs the packages booktabs and graphicx. Names in other scripts need XeLaTeX and a font for them."]
         for first in range(0, max(1, len(self.rows)), _ROWS_A_PAGE):
             title = _CONTINUED if first else rf"\caption{{{escape_latex(caption)}}}\label{{{label}}}"
-            lines += [r"\begin{table}[htp]", r"\centering\small" + _TIGHT, title, _SHRINK]
+            lines += [r"\begin{table}[htp]", r"\centering\small" + _TIGHT, title, r"\smallskip", _SHRINK]
             lines += [rf"\begin{{tabular}}{{{alignment}}}", *head]
             lines += [_latex_row(map(_latex_cell, row)) for row in self.rows[first : first + _ROWS_A_PAGE]]
             lines += [r"\bottomrule", r"\end{tabular}}", r"\end{table}"]

@@ -58,10 +58,10 @@ class Viewer:
         self.short = self.header.n_samples <= _LONGEST_EVENT_S * (known or 2000)
         self.slow = self.short and low == 0 and len(self.frames.columns) > 16
 
-    def example(self, label: str, *, loudest: bool = False, among: int = _CANDIDATES) -> int:
-        """Of evenly spaced segments with this label, the `loudest`, or else one of middling activity.
+    def example(self, label: str, quantile: float = 0.75, among: int = _CANDIDATES) -> int:
+        """Of evenly spaced segments with this label, the one at this `quantile` of activity; 1 is the loudest.
 
-        That is the median for background, and the upper quartile for an event, since weak ones show nothing.
+        Weak events show nothing, hence the default. Background gets it too, or any class would seem to differ from it.
         """
         members = np.flatnonzero(self.table["label"] == label)
         count = min(among, len(members), _SEARCH_VALUES // (self.header.n_channels * self.header.n_samples))
@@ -72,13 +72,12 @@ class Viewer:
         power = self._octave_power(xr.Variable(("channel", "time"), otdr.reshape(-1, otdr.shape[-1])))
         peaks = np.fmax.reduce(power, axis=1).reshape(count, self.header.n_channels, -1)
         with np.errstate(divide="ignore", invalid="ignore"):
-            if loudest:
+            if quantile == 1:
                 activity = _mean(peaks / _quantile(peaks, 0.5, 0))
             else:  # over each channel's own highest octave, since fading changes its noise from day to day
                 activity = _mean(peaks / _quantile(power[..., -1], 0.5, 1).reshape(count, -1, 1))
         order = np.argsort(np.nan_to_num(activity).max(axis=1), kind="stable")
-        quiet = label in (self.header.background_class, "")
-        return int(few[order[-1 if loudest else count // 2 if quiet else 3 * count // 4]])
+        return int(few[order[min(int(quantile * count), count - 1)]])
 
     def portrait(self, segment: int, title: str, channel: int | None = None, *, traces: bool = True) -> Portrait:
         """Its trace is of `channel`, or else of the most active one."""
@@ -112,7 +111,7 @@ class Viewer:
         """The shape of the noise, from a segment of background or else an unlabelled one."""
         for label in (self.header.background_class, ""):
             if (self.table["label"] == label).any():
-                otdr = self.dataset["otdr"].variable[self.example(label or "", among=3), :, self.samples]
+                otdr = self.dataset["otdr"].variable[self.example(label or "", 0.5, among=3), :, self.samples]
                 shape = _shape(_quantile(self._octave_power(otdr), 0.5, 1)[:, 0])
                 return shape if np.isfinite(shape).any() else None
         return None
@@ -263,7 +262,9 @@ def _slow_power(means: Float[np.ndarray, "row column"]) -> Float[np.ndarray, "ro
         return np.lib.stride_tricks.sliding_window_view(padded, 2 * half + 1, axis=1).mean(axis=2)
 
     means, half = means - means[:, :1], means.shape[1] // 8
-    return smooth((means - smooth(means, half, "odd")) ** 2, half // 2, "even")
+    power = smooth((means - smooth(means, half, "odd")) ** 2, half // 2, "even")
+    # Only what lasts: an impulse shows in the bins, and here it would be smeared over a quarter of the time.
+    return np.minimum(power, 3 * _quantile(power, 0.25, 1))
 
 
 def _mend_slips(frames: Float[np.ndarray, "frame time"]) -> np.ndarray:
