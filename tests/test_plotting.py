@@ -126,7 +126,7 @@ def test_a_trace_read_in_blocks_equals_scipys(monkeypatch):
     assert np.array_equal(trace.high, signal.reshape(1000, 10).max(axis=1))
     (trace,) = portraits.Viewer(dataset, band=(0.02, None)).portrait(0, "").traces
     frequencies = np.fft.rfftfreq(10_000)
-    gain = np.abs(scipy.signal.freqs_zpk(*scipy.signal.butter(8, 0.02, "high", True, "zpk"), frequencies)[1])
+    gain = np.abs(scipy.signal.freqs_zpk(*scipy.signal.butter(4, 0.02, "high", True, "zpk"), frequencies)[1])
     passed = np.fft.irfft(np.fft.rfft(signal) * gain).reshape(1000, 10)
     np.testing.assert_allclose(trace.high[20:-20], passed.max(axis=1)[20:-20], atol=0.01)
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from PIL import Image
 
-from sagnac.bench.evaluation.run import RECORD, Run
+from sagnac.bench.evaluation.run import RECORD, Run, RunRecord
 from sagnac.bench.evaluation.statistics import LEVEL
 from sagnac.bench.report.columns import Column, counted, listed
 from sagnac.bench.report.origin import origin as origin_of
@@ -39,9 +39,9 @@ class Page:
     names the run's route if there is only one. Their options `origin` and `routes` say it instead.
     """
 
-    def __init__(self, folder: Path, title: str, subtitle: str = "") -> None:
+    def __init__(self, folder: Path, title: str, subtitle: str = "", record: RunRecord | None = None) -> None:
         self.folder, self.title, self.subtitle = folder, title, subtitle
-        self.record = record = Run(folder).metadata if (folder / RECORD).exists() else None
+        self.record = record = record or (Run(folder).metadata if (folder / RECORD).exists() else None)
         self.origin = origin_of(record) if record else ""
         self.routes = list(record.routes) if record and len(record.routes) == 1 else []
         self._blocks: list[dict[str, Any]] = []

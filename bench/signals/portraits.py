@@ -298,7 +298,7 @@ def _height(envelope: tuple[np.ndarray, np.ndarray]) -> float:
 
 
 def _band_pass(values: np.ndarray, band: tuple[float, float], margin: int) -> np.ndarray:
-    """Without delay, and with the gain of Butterworth filters of order 8 at each edge. Gaps stay gaps."""
+    """Without delay, and with the gain of Butterworth filters of order 4 at each edge. Gaps stay gaps."""
     known, times = np.isfinite(values), np.arange(len(values))
     if known.sum() < 2:
         return values
@@ -308,6 +308,6 @@ def _band_pass(values: np.ndarray, band: tuple[float, float], margin: int) -> np
     padded = np.pad(filled - line, margin, "reflect")
     size = next_fast_len(len(padded), real=True)
     frequency, (low, high) = np.fft.rfftfreq(size).clip(1e-12), band
-    gain = ((1 + (low / frequency) ** 16) * (1 + (high < 0.5) * (frequency / high) ** 16)) ** -0.5
+    gain = ((1 + (low / frequency) ** 8) * (1 + (high < 0.5) * (frequency / high) ** 8)) ** -0.5
     passed = irfft(rfft(padded, size) * gain, size)[margin : margin + len(values)]
     return np.where(known, passed + line * (low == 0), np.nan)
