@@ -144,17 +144,20 @@ class Experiment:
             self.tables[name] = pd.concat([self.tables.get(name), rows], ignore_index=True)
 
     def dataset(self, name: str, write: Callable[[Path], xr.Dataset]) -> xr.Dataset:
-        """A dataset that lasts until the end of the stage, written unless an interrupted command left it whole."""
+        """A dataset that lasts until the next stage, written unless an interrupted command left it whole."""
         path = self.folder / f"{name}.zarr"
         return open_dataset(path) if path.exists() else write(path)
 
     def stage(self, name: str, plan: Callable[["Experiment"], None]) -> None:
-        """Plan and train a part of the run, then delete its datasets. A resumed run does not make them again."""
+        """Plan and train a part of the run, in place of the last one's datasets. A resumed run skips it."""
         self.train()
         self._stages += 1
         file = self._done / f"stage-{self._stages}.json"
         if not file.exists():
             log.info("Stage %d: %s.", self._stages, name)
+            if not (begun := file.with_suffix(".begun")).exists():
+                self._delete_datasets()
+                begun.touch()
             before = {table: len(rows) for table, rows in self.tables.items()}
             plan(self)
             self.train()
@@ -162,7 +165,6 @@ class Experiment:
             file.with_suffix("").write_text(json.dumps({"tables": added, "record": self.record.model_dump_json()}))
             file.with_suffix("").replace(file)
             self.finished.clear()
-            self._delete_datasets()
         else:
             kept = json.loads(file.read_text())
             self.record = RunRecord.model_validate_json(kept["record"])
@@ -191,7 +193,6 @@ class Experiment:
     def finish(self, report: Callable[[Run], list[str] | None] | None) -> None:
         if "results" not in self.tables:
             self.score()
-        self._delete_datasets()
         levels = self.tables["results"][self.record.factors]
         self.record.text_columns += levels.select_dtypes(exclude=["number", "bool"]).columns.tolist()
         for name, table in self.tables.items():
@@ -201,6 +202,7 @@ class Experiment:
         self.record.write(self.folder)
         if report is not None:
             self.record.headlines = report(Run(self.folder)) or []
+        self._delete_datasets()  # only now, so that the report can draw the last stage's
         files = (file.relative_to(self.folder).as_posix() for file in self.folder.rglob("*") if file.is_file())
         self.record.files = sorted(files)
         self.record.write(self.folder)

@@ -99,7 +99,7 @@ class Study(ABC):
     def __init__(self, settings: Any, dataset: xr.Dataset | None, routes: RouteChoice | None) -> None:
         self.settings, self.dataset = settings, dataset
         self.datasets = {} if dataset is None else {name_of(dataset): dataset}
-        """What the report can draw. Simulations are deleted by then."""
+        """What the report can draw, beside the last stage's simulations."""
         self.routes: list[RouteSpec] = choose_routes(self.default_routes if routes is None else routes)
 
     @abstractmethod

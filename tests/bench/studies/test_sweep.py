@@ -41,7 +41,7 @@ def test_a_grid_has_a_column_for_each_key_and_paired_gaps_along_each(grid):
     accuracy = results["accuracy"].to_numpy()
     assert gaps["difference"].tolist() == pytest.approx(accuracy[[0, 1, 0, 2]] - accuracy[[2, 3, 1, 3]])
     assert "Simulated data, stft-svm, inputs=otdr: from fading.depth_db=none to 30" in grid.record["headlines"][0]
-    assert "sweep" in grid.figures
+    assert {"sweep", "alarms", "classes", "mistakes"} <= set(grid.figures)
     assert not list(grid.path.rglob("*.zarr"))
 
 
