@@ -253,11 +253,9 @@ def clean_name(text: str) -> str:
 
 
 def refuse_respelt(classes: Sequence[str], remedy: str) -> None:
-    """Refuse classes that differ only in case or spacing. `remedy` may name two of them, as {0} and {1}."""
+    """Refuse classes that differ only in case, spacing or a full stop. `remedy` may name two, as {0} and {1}."""
     first: dict[str, str] = {}
     for name in classes:
-        key = " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+        key = " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()).rstrip(".")
         if (other := first.setdefault(key, name)) != name:
-            raise SagnacError(
-                f"the classes {other}, {name} differ only in case or spacing; {remedy.format(other, name)}"
-            )
+            raise SagnacError(f"the classes {other}, {name} differ only in case or form; {remedy.format(other, name)}")

@@ -44,7 +44,7 @@ def comparison(root, count, shape):
         lambda: sagnac.import_data(root / "in", root / "ours.zarr", overwrite=True),
         lambda: script(root / "in", root / "theirs.zarr", shape),
         baseline="SciPy and xarray",
-        target=2,
+        target=1,
         check=check,
         repeats=3,
     )

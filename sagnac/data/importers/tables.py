@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -58,8 +59,9 @@ _MOST_TITLE_LINES = 50
 _SNIFFED_CHARACTERS = 1 << 16
 _NUMERIC = re.compile(r"[-+−]?(\.?\d[-+\d.,:/'’eETZ\s]*|nan|inf|infinity)|n/?a|#n/a", re.IGNORECASE)
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null")
-_TIME_COLUMN = re.compile(rf"(?:t|time|times|timestamp|datetime|elapsed|elapsedtime|(?=sec))({units.UNIT})?(utc)?")
-_PLACE_COLUMN = re.compile(rf"(?:distance|position|depth)({units.UNIT})?")
+_AXIS_COLUMN = re.compile(
+    r"(?:t|times?|timestamp|elapsed(?:time)?|(?=sec)|(?P<distance>distance|position|depth))" rf"(?P<unit>{units.UNIT})?"
+)
 _INDEX_COLUMNS = ("", "unnamed0", "index", "idx", "id", "no", "row", "sample", "frame", "channel")
 
 Row = dict[str, str]
@@ -101,11 +103,12 @@ def kind_of(path: Path) -> str:
 
 def read_rows(path: Path, findings: Findings) -> Iterator[tuple[int, Row]]:
     """The line number and the filled cells of each row. A unit or zone in a column's name is added to its cells."""
-    text = read_text(path)
+    if not (text := read_text(path)).strip():
+        raise SagnacError(f"{path}: it is empty; save it again")
     if (found := _find_header(text)) is None:
         raise SagnacError(
             f"{path}: no row names the columns; a manifest starts with path,label and an event log with "
-            "start_time,end_time,label"
+            "start_time,end_time,label, and a matrix of samples holds plain numbers"
         )
     header_line, delimiter, header = found
     names = _standard_names(path, header, findings)
@@ -200,29 +203,32 @@ def _standard_names(path: Path, header: list[str], findings: Findings) -> list[s
 
 def read_matrix(path: Path) -> dict[str, Any]:
     """The samples in a text file, under the name `otdr`, and any column of times, distances or Sagnac samples."""
-    lines = enumerate(_text(path, MAX_MATRIX_BYTES).split("\n"), 1)
-    rows = {number: line for number, line in lines if line.strip(' \t,;|"\xa0') and not line.lstrip().startswith("%")}
-    numbers = [number for number, line in rows.items() if not line.startswith("#") or line.startswith("#N/A")]
-    sample = [rows[number] for number in numbers[len(numbers) // 2 :: max(1, len(numbers) // 200)]]
-    sample = sample[: 1 + _SNIFFED_CHARACTERS // len(sample[0])] if sample else [""]
+    numbered = enumerate(_text(path, MAX_MATRIX_BYTES).split("\n"), 1)
+    lines = {number: line for number, line in numbered if line.strip(' \t,;|"\xa0')}
+    rows = {number: line for number, line in lines.items() if not re.match(r"%|#(?![A-Z/0]+[!?,;\t])", line)}
+    sample = list(rows.values())[len(rows) // 2 :: max(1, len(rows) // 200)] or [""]
+    sample = sample[: 1 + _SNIFFED_CHARACTERS // (1 + len(sample[0]))]
     delimiter = _delimiter(sample)
-    width = Counter(len(_split(line, delimiter)) for line in sample).most_common(1)[0][0]
-    body = next((at for at, number in enumerate(numbers) if _is_samples(_split(rows[number], delimiter), width)), None)
-    if body is None:
+    split = partial(_split, delimiter=delimiter)
+    width = Counter(len(split(line)) for line in sample).most_common(1)[0][0]
+    if (first := next((number for number, line in rows.items() if _is_samples(split(line), width)), None)) is None:
         raise BadFile("it holds no rows of numbers")
-    above = _split(
-        ([""] + [line for number, line in rows.items() if number < numbers[body]])[-1].lstrip("# "), delimiter
-    )
-    header = above if len(above) == width and (width == 1 or any(above[1:])) else None
-    data = {number: rows[number] for number in numbers[body:]}
-    if header is None and _is_numbered_header([_split(line, delimiter) for line in islice(data.values(), 2)]):
-        header = _split(data.pop(numbers[body]), delimiter)
-        return _columns(data, delimiter, header, sample) | {
-            "#assumed": "a first row that counts evenly names the columns"
-        }
-    return _columns(
-        {n: line for n, line in data.items() if line != rows.get(numbers[body] - 1)}, delimiter, header, sample
-    )
+    above = [line for number, line in lines.items() if number < first]
+    rows = {number: line for number, line in rows.items() if number >= first and line not in above}
+    heads = [
+        cells
+        for line in above[-2:]
+        if len(cells := split(line.lstrip("#% "))) == width and (width == 1 or any(cells[1:]))
+    ]
+    assumed = []
+    if not heads and _is_numbered_header([split(line) for line in islice(rows.values(), 2)]):
+        heads, assumed = [split(rows.pop(first))], ["a first row that counts evenly names the columns"]
+    keys = [key_of(cell) for cell in heads[-1]] if heads else ["?"] * width
+    if len(heads) == 2 and any(_AXIS_COLUMN.fullmatch(key_of(cell)) for cell in heads[0]):  # a row of units follows
+        named = zip(map(key_of, heads[0]), keys, strict=True)
+        keys = [name + unit if _AXIS_COLUMN.fullmatch(name + unit) else name for name, unit in named]
+    sampled = [cells for line in sample if len(cells := split(line)) == width]
+    return _columns(rows, delimiter, keys, sampled, assumed)
 
 
 def _delimiter(lines: list[str]) -> str | None:
@@ -241,26 +247,27 @@ def _delimiter(lines: list[str]) -> str | None:
 def _is_samples(cells: list[str], width: int) -> bool:
     """Whether a row is one of numbers, and not a title or a header."""
     filled = [cell for cell in cells if cell]
-    numeric = sum(map(_is_numeric, filled))
-    is_named = bool(cells[0]) and not _is_numeric(cells[0])
-    if len(filled) == 1 and (width > 1 or re.search(r"\d[-/:]\d", filled[0])):
+    if len(filled) < 2 and (width > 1 or re.search(r"\d[-/:]\d", "".join(filled))):
         return False
-    return 2 * numeric > len(filled) and not (is_named and (len(cells) != width or cells[0][0].isalpha()))
+    is_named = bool(cells[0]) and not _is_numeric(cells[0]) and not cells[0].startswith("#")
+    is_title = is_named and (
+        len(cells) != width or _AXIS_COLUMN.fullmatch(key := key_of(cells[0])) or key in _INDEX_COLUMNS
+    )
+    return 2 * sum(map(_is_numeric, filled)) >= len(filled) + is_named and not is_title
 
 
 def _is_numbered_header(rows: list[list[str]]) -> bool:
     """pandas names columns 0, 1, 2 and so on, and interrogators name them by distance or time."""
+    has_index = not rows[0][0]
     try:
-        first, second = (np.array([units.number(cell) for cell in row[not rows[0][0] :] if cell]) for row in rows)
+        names, cells = (row[has_index:] for row in rows)
+        first, second = (np.array([units.number(cell) for cell in row if cell]) for row in (names, cells))
     except (BadCell, ValueError):
         return False
-    if len(first) > 3 and _counts_evenly(first) and not _counts_evenly(second):
+    is_pandas = names == [*map(str, range(len(names)))]
+    if is_pandas and (has_index or all(re.search("[.,]", cell) for cell in cells)):
         return True
-    is_fractional = all(re.search("[.,]", cell) for cell in rows[1][not rows[0][0] :])
-    names = rows[0][not rows[0][0] :]
-    return names == [*map(str, range(len(names)))] and (
-        is_fractional or not rows[0][0] or (len(names) > 2 and not _counts_evenly(second))
-    )
+    return (is_pandas or len(first) > 5) and _counts_evenly(first) and not _counts_evenly(second)
 
 
 def _counts_evenly(values: np.ndarray) -> bool:
@@ -269,68 +276,85 @@ def _counts_evenly(values: np.ndarray) -> bool:
 
 
 def _columns(
-    rows: dict[int, str], delimiter: str | None, header: list[str] | None, sample: list[str]
+    rows: dict[int, str], delimiter: str | None, keys: list[str], sampled: list[list[str]], assumed: list[str]
 ) -> dict[str, Any]:
-    cells = [cell for line in sample for cell in _split(line, delimiter)]
-    has_clock = ":" in cells[0]
-    cells = [cell for cell in cells if cell and ":" not in cell]
+    """Each column as a channel, an axis or the Sagnac signal, by its name in `keys` or by its `sampled` cells."""
+    if labels := [key for key in keys if _MEANINGS.get(key) == "label"]:
+        raise BadFile(f"its column {labels[0]} is not a channel; remove it, and list the labels in a manifest")
+    columns = list(zip(*sampled, strict=True))
+    clocks = [at for at, cells in enumerate(columns) if 2 * sum(":" in cell for cell in cells) > len(cells)]
+    words = [at for at, cells in enumerate(columns) if keys[at] != "?" and at not in clocks and _is_text(cells)]
+    cells = [cell for at, column in enumerate(columns) if at not in clocks + words for cell in column if cell]
+    if not clocks + words and not re.search("[.,]", "".join(cells)):  # whole numbers: is any other row marked?
+        marked = (line for line in rows.values() if "." in line or '"' in line or (delimiter != "," and "," in line))
+        cells += [cell for line in islice(marked, 200) for cell in _split(line, delimiter) if cell]
     for mark in "," if delimiter == "," else ",.":
         if odd := units.mark_may_group(cells, mark):
             raise BadFile(f"the mark in {odd} could be for thousands or decimals; save it without thousands separators")
     has_decimal_comma = any(re.fullmatch(r"[^.,]*,(?!\d{3}$)[^.,]*|[-+]?0,\d+", cell) for cell in cells)
-    clocks = [_split(line, delimiter)[0] for line in rows.values()] if has_clock else []
-    matrix = _numbers(rows, delimiter, has_decimal_comma and delimiter != ",", has_clock)
-    keys = [key_of(name) for name in header] if header and len(header) == matrix.shape[1] else ["?"] * matrix.shape[1]
-    values: dict[str, Any] = {"time": _clock_times(clocks)} if has_clock else {}
+    matrix = _numbers(rows, delimiter, len(keys), has_decimal_comma and delimiter != ",", {*clocks, *words})
+    values: dict[str, Any] = {
+        "#note": f"Columns of text ({', '.join(keys[at] for at in words)}) are not used in" * bool(words)
+    }
+    if clocks:
+        values["time"] = _clock_times([_split(line, delimiter)[clocks[0]] for line in rows.values()])
+    is_padding = [
+        key in ("", "?") and at in (0, len(keys) - 1) and np.isnan(matrix[:, at]).all() for at, key in enumerate(keys)
+    ]
+    used = [at for at in range(len(keys)) if at not in clocks + words and not is_padding[at]]
     channels: list[int] = []
-    for column, key in enumerate(keys):
-        numbers = matrix[:, column]
-        if (has_clock and column == 0) or (
-            key in ("", "?") and np.isnan(numbers).all() and column in (0, len(keys) - 1)
-        ):
-            continue
-        if _MEANINGS.get(key) == "label":
-            raise BadFile(f"its column {key} is not a channel; remove it, and list the labels in a manifest")
-        if key == "sagnac" and len(keys) > 1:
+    for at in used:
+        key, numbers = keys[at], matrix[:, at]
+        if at == used[-1] and not channels:
+            channels.append(at)
+        elif key == "sagnac":
             values["sagnac"] = numbers
-        elif found := _TIME_COLUMN.fullmatch(key) or _PLACE_COLUMN.fullmatch(key):
-            name = "time" if found.re is _TIME_COLUMN else "distance"
-            values |= {name: numbers, "time_axis": int(name == "distance")}
-            values |= {f"{name}/units": units.unit_named(found[1])} if found[1] else {}
-        elif key in _INDEX_COLUMNS and len(keys) > 1 and (np.diff(numbers) > 0).all():
+        elif found := _AXIS_COLUMN.fullmatch(key):
+            name = "distance" if found["distance"] else "time"
+            values |= {name: numbers, f"{name}/units": units.unit_named(found["unit"] or "")}
+            values["time_axis"] = int(name == "distance")
+        elif key in _INDEX_COLUMNS and (np.diff(numbers) > 0).all():
             values |= {"time_axis": int(key == "channel")} if key in ("sample", "frame", "channel") else {}
-        elif (
-            key == "?" and not channels and len(keys) > column + 1 and len(matrix) > 5 and _is_axis(matrix[:, column:])
-        ):
-            values["#assumed"] = "a first column that counts evenly is an axis, and not a channel"
-            values |= {"time": numbers} if len(matrix) > len(keys) else {}
+        elif not channels and len(matrix) > 5 and _counts_evenly(numbers) and not _counts_evenly(matrix[:, used[-1]]):
+            assumed.append("a first column that counts evenly is an axis, and not a channel")
+            values = ({"time": numbers} if len(matrix) > len(keys) else {}) | values
         else:
-            channels.append(column)
+            channels.append(at)
+    numbered = [re.fullmatch(r"([^\W\d]+)(\d+)", keys[at]) for at in channels]
+    if all(numbered) and len({found[1] for found in numbered if found}) == 1:
+        in_order = sorted(channels, key=lambda at: int(re.sub(r"\D", "", keys[at])))
+        assumed += ["channels are in the order of the numbers in their names"] * (in_order != channels)
+        channels = in_order
     samples = matrix[:, channels]
     is_whole = np.array_equal(samples, samples.round()) and np.abs(samples).max(initial=0) < 2**31
-    return values | {"otdr": samples.astype(np.int32) if is_whole else samples}
+    return values | {"otdr": samples.astype(np.int32) if is_whole else samples, "#assumed": ", and ".join(assumed)}
 
 
-def _is_axis(columns: np.ndarray) -> bool:
-    return _counts_evenly(columns[:, 0]) and not _counts_evenly(columns[:, -1])
+def _is_text(cells: tuple[str, ...]) -> bool:
+    filled = [cell for cell in cells if cell.casefold() not in _MISSING]
+    return bool(filled) and all(
+        re.match(r"[^\W\d]|\d{4}-\d\d-", cell) and not re.match("(?i)inf", cell) for cell in filled
+    )
 
 
-def _numbers(rows: dict[int, str], delimiter: str | None, has_decimal_comma: bool, has_clock: bool) -> np.ndarray:
+def _numbers(
+    rows: dict[int, str], delimiter: str | None, width: int, has_decimal_comma: bool, skipped: set[int]
+) -> np.ndarray:
     """NumPy reads a plain matrix. Any other is read a cell at a time, so that a fault has its line."""
     lines = [line.replace(",", ".") for line in rows.values()] if has_decimal_comma else list(rows.values())
     with suppress(ValueError):
-        skipped: Any = {0: lambda _: 0} if has_clock else None
-        return np.loadtxt(lines, delimiter=delimiter, quotechar='"', comments=None, ndmin=2, converters=skipped)
-    width = Counter(len(_split(line, delimiter)) for line in rows.values()).most_common(1)[0][0]
+        blanks: Any = dict.fromkeys(skipped, lambda _: 0)
+        matrix = np.loadtxt(lines, delimiter=delimiter, quotechar='"', comments=None, ndmin=2, converters=blanks)
+        return matrix.reshape(len(rows), width)
     matrix = np.full((len(rows), width), np.nan)
     for index, (number, line) in enumerate(rows.items()):
         cells = _split(line, delimiter)
         if len(cells) < width or any(cells[width:]):
             cause = "it may be truncated" if index == len(rows) - 1 else "mend or remove that line"
             raise BadFile(f"line {number} has {len(cells)} values, and most lines have {width}; {cause}")
-        for column, cell in islice(enumerate(cells), has_clock, width):
+        for column, cell in enumerate(cells):
             try:
-                if cell.casefold() not in _MISSING:
+                if column not in skipped and cell.casefold() not in _MISSING:
                     plain = cell.replace(",", ".") if has_decimal_comma and "." not in cell else cell
                     matrix[index, column] = float(cell) if re.fullmatch(r"(?i)[-+]?inf", cell) else units.number(plain)
             except BadCell as fault:
@@ -348,4 +372,4 @@ def _clock_times(cells: list[str]) -> np.ndarray:
             return pd.to_datetime(cells, format="ISO8601", utc=True).tz_localize(None).to_numpy()
         return np.array([units.clock_ns(cell) for cell in cells], "datetime64[ns]")
     except (BadCell, ValueError) as fault:
-        raise BadFile(f"its times, such as {cells[0]!r}, cannot be read: {fault}") from None
+        raise BadFile(f"its times, from {cells[0]!r} to {cells[-1][:40]!r}, cannot all be read: {fault}") from None

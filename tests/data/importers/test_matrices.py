@@ -20,6 +20,7 @@ SAVED = {
     "spaces": "# a b c\n" + "".join(f"  {a:9.2f} {b:9.2f} {c:9.2f}\n" for a, b, c in SAMPLES),
     "trailing tabs": PLAIN.replace(",", "\t").replace("\n", "\t\n"),
     "quoted": NAMED.to_csv(index=False, quoting=1).replace("-", "−"),
+    "shuffled": NAMED[["ch2", "ch0", "ch1"]].assign(remark="checked").to_csv(index=False),
     "channels in rows": TABLE.T.to_csv(),
 }
 
@@ -41,12 +42,14 @@ def test_no_row_or_column_of_samples_is_taken_for_an_axis(tmp_path, samples):
     [
         ("Time (ms)", 50 * np.arange(40)),
         ("t", np.arange(40) / 20),
+        ("Zeit", np.arange(40) / 20),
+        ("time,a,b,c\nms", 50 * np.arange(40)),
         (None, np.arange(40) / 20),
         ("timestamp", NOON + np.timedelta64(50, "ms") * np.arange(40)),
     ],
 )
 def test_a_column_of_times_gives_the_rate_and_is_no_channel(tmp_path, name, times):
-    text = NAMED.set_axis(pd.Index(times, name=name)).to_csv(header=name is not None)
+    text = NAMED.set_axis(pd.Index(times, name=name)).to_csv(header=name is not None).replace('"', "")
     dataset = import_data(write_text(tmp_path / "a.csv", text))
     assert np.array_equal(dataset["otdr"], [SAMPLES[:20].T, SAMPLES[20:].T]) and dataset.sample_rate_hz == 20
     assert set(column(dataset, "day")) == {"2024-03-05" if name == "timestamp" else ""}
@@ -63,6 +66,7 @@ def test_an_empty_cell_is_a_missing_sample(tmp_path):
     [
         (PLAIN + "1.5,2", "line 41 has 2 values.*truncated"),
         (PLAIN + "1.5,2,over\n" + PLAIN, "line 41 holds 'over'"),
+        ("#DIV/0!,2,3\n" + PLAIN, "line 1 holds '#DIV/0!'"),
         ("1.200;900\n800;1.350\n" * 20, "thousands or decimals"),
         (NAMED.assign(label=1).to_csv(index=False), "label is not a channel"),
     ],

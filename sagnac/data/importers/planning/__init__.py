@@ -211,6 +211,8 @@ def _agree(
         parts = _keep_commonest(parts, lambda part: part.record.dtype, cause, findings)
     for text in dict.fromkeys(text for part in parts for text in part.record.assumptions):
         findings.assume(text)
+    if options.timezone != "UTC" and not options.name_time and any(part.record.start_ns for part in parts):
+        findings.assume("times within the files are UTC, unless they state an offset")
     if any(part.loop_ratio != (1, 1) for part in parts):
         findings.note("The Sagnac signal is resampled to the rate of the φ-OTDR.")
     if any(part.loop and part.loop.n_samples != part.record.n_samples for part in parts):

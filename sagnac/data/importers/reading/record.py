@@ -113,16 +113,13 @@ def on_clock(record: Record, times_s: np.ndarray, origin_ns: int | None, given_h
             tick_ns=round(tick * 1e9) * is_coarse,
         )
         for first, last in runs
-        if math.isfinite(times_s[first])
     ]
 
 
 def _stray_s(times_s: np.ndarray, rate_hz: float) -> float:
     """How far stamps lie from an even series that starts with the first."""
     every = max(1, len(times_s) // 100_000) | 1
-    return float(
-        np.nan_to_num(np.abs(times_s[::every] - times_s[0] - np.arange(0, len(times_s), every) / rate_hz)).max()
-    )
+    return float(np.abs(times_s[::every] - times_s[0] - np.arange(0, len(times_s), every) / rate_hz).max())
 
 
 def _period_ns(times_s: np.ndarray, rate_hz: float) -> float | None:

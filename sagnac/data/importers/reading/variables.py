@@ -192,7 +192,7 @@ def describe(
         units=text_of(stated.get("units")),
         **measures,
     )
-    record = record.assuming(values["#assumed"]) if "#assumed" in values else record
+    record = record.assuming(values["#assumed"]) if values.get("#assumed") else record
     record = record.noting(values["#note"]) if values.get("#note") else record
     record = _started(_unpacked(record, values), stated.get("start_time"))
     if record.n_channels > 1 and (found := _vector(values, name, "distance", record.n_channels)):
@@ -281,18 +281,22 @@ def _timed(record: Record, times: np.ndarray, unit: str | None, given_hz: float 
             times = np.array([units.clock_ns(text_of(text) or "") for text in times], "datetime64[ns]")
         except BadCell:
             return [record.noting("These files have no clock, as their times are not clear moments")]
-    if times.dtype.kind in "Mm":
+    if times.dtype.kind in "Mm" and not np.isnat(times).any():
         times, unit = times.astype(f"{times.dtype.kind}8[ns]").astype(np.int64), "ns"
     unit, _, epoch = (unit or "").partition(" since ")
     if times[0] > 0 and times[-1] == 0 and _epoch_unit(times[0]):  # room was set aside, and the take ended sooner
         times = times[: np.flatnonzero(times)[-1] + 1]
         record = record._replace(n_samples=len(times)).noting(ENDS_EARLY)
+    if not np.isfinite(times).all():
+        raise BadFile(
+            f"its time number {np.argmin(np.isfinite(times)) + 1:,} is missing; fill it in, or remove the times"
+        )
     offsets = (times - times[0] if times.dtype.kind == "f" else times.astype(np.int64) - int(times[0])).astype(float)
-    if not (np.isfinite(times[0]) and np.nanmax(offsets) > 0):
+    if not offsets.max() > 0:
         return [record]
     if not (unit := unit or _epoch_unit(times[0]) or "") or key_of(unit) in ("sample", "samples", "index"):
         # Numbers of no known unit still show where samples are missing.
-        step, rate_hz = float(np.nanmedian(np.diff(offsets[:100_000]))), record.sample_rate_hz or given_hz
+        step, rate_hz = float(np.median(np.diff(offsets[:100_000]))), record.sample_rate_hz or given_hz
         if rate_hz or not 2e-6 < step < 1 or unit:
             if not step > 0:
                 return [record]
