@@ -48,7 +48,8 @@ def write_dataset(
     path = output_path(output, "dataset.zarr")
     chunks = chunks or chunk_shape(header)
     blocks = blocks_of(header, chunks)
-    _keep_freed_memory()
+    if header.attrs.get("simulated"):  # an import gains nothing by it, nor do a cluster's workers
+        _keep_freed_memory()
     with building_folder(path, {**recipe, "chunks": chunks}, overwrite, written_variables) as draft:
         arrays = _signal_arrays(draft.path, header, chunks, fresh=not any(draft.done.glob("*.json")))
         write = partial(_write_block, arrays, fill, count_faults)

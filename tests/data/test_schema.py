@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from sagnac import SagnacError, from_arrays, info, open_dataset
+from sagnac import SagnacError, from_arrays, info, open_dataset, simulate
 from sagnac.data import store
 from sagnac.data.schema import is_simulated, segment_table
 from sagnac.data.units import conversion
@@ -54,6 +54,22 @@ def test_class_names_that_look_alike_are_one_class_or_are_refused():
     assert from_arrays(np.ones((2, 1, 9)), ["cafe\u0301 ", "caf\xe9"]).classes == ["café"]
     with pytest.raises(SagnacError, match="differ only in case"):
         from_arrays(np.ones((2, 1, 9)), ["background", "Background"])
+
+
+def test_a_scenario_does_not_lose_a_misspelt_background_class():
+    with pytest.raises(SagnacError, match=r"background_class is Background.*did you mean background"):
+        simulate("B", segments=3, settings={"background_class": "Background"})
+
+
+def test_a_short_chunk_without_a_checksum_is_refused_on_opening(write, monkeypatch):
+    create = store.zarr.create_array
+    monkeypatch.setattr(
+        store.zarr, "create_array", lambda *path, **keys: create(*path, **keys | {"compressors": store.BloscCodec()})
+    )
+    path = write(noise(shape=(6, 3, 200)))
+    damage(path / "otdr/c/1/0/0", lambda content: content[:-9])
+    with pytest.raises(SagnacError, match="otdr/c/1/0/0 is truncated"):
+        open_dataset(path)
 
 
 @pytest.mark.parametrize(

@@ -240,4 +240,5 @@ def key_of(name: str) -> str:
 
 def some(names: list[str], most: int = 5) -> str:
     """The first few of `names`, for a message."""
+    names = list(dict.fromkeys(names))
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

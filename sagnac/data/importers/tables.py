@@ -95,9 +95,8 @@ def kind_of(path: Path) -> str:
     words = [word for word in re.split(r"[\s,;|\"']+", " ".join(lines[len(lines) // 2 :])) if word]
     is_numeric = 2 * sum(map(_is_numeric, words)) > len(words)
     # `otdr,sagnac` may head either the paths of signals or their samples, and `start,1` is a title.
-    is_table = found and (
-        not is_numeric or len([cell for cell in found[2] if _meaning(cell)[0][:3] in ("sta", "end")]) > 1
-    )
+    named = [cell for cell in found[2] if _meaning(cell)[0] and key_of(cell) not in ("otdr", "sagnac")] if found else []
+    is_table = found and (not is_numeric or len(named) > 1)
     return "table" if is_table else "matrix" if is_numeric else "other"
 
 

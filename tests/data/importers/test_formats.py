@@ -166,6 +166,13 @@ def test_a_gap_in_the_times_changes_neither_rate_nor_clock(tmp_path_factory, rat
     np.testing.assert_allclose(dataset["start_time"].values.astype(int) / 1e9, times[starts], 0, 0.5 / rate_hz)
 
 
+@pytest.mark.parametrize("jitter", [0.15, 0.4])
+def test_jitter_in_a_computers_stamps_is_no_gap(tmp_path, jitter):
+    times = 1.7e9 + (np.r_[0:500, 600:1100] + jitter * np.random.default_rng(0).normal(size=1000)) / 100
+    dataset = import_data(save(tmp_path / "a.npz", ramp(0, 1000), time=times, fs=100), whole=True)
+    assert np.array_equal(dataset["otdr"], [ramp(0, 500), ramp(500, 1000)]) and dataset.sample_rate_hz == 100
+
+
 def test_rounded_times_give_the_rate_and_uneven_ones_are_refused(tmp_path):
     rounded = save(tmp_path / "a.npz", ramp(0, 4000), time_s=np.round(np.arange(4000) / 1600, 3))
     assert import_data(rounded, whole=True).sample_rate_hz == 1600

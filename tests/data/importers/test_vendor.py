@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from sagnac import SagnacError, import_data
-from sagnac.data.importers.reading import record
+from sagnac.data.importers.reading import record, vendor
 from tests.data.files import NOON, Trap, column, ramp, save
 
 PRODML, TDMS, TERRA15 = "iDAS005_hdf5_example.626.h5", "sample_tdms_file_v4713.tdms", "terra15_v5_test_file.hdf5"
@@ -119,6 +119,31 @@ def test_stand_ins_for_other_interrogators_give_rate_clock_and_place(tmp_path, n
     dataset = import_data(tmp_path / "a.h5")
     assert np.array_equal(dataset["otdr"], [ramp(0, 100)]) and dataset["start_time"][0] == NOON
     assert (dataset.sample_rate_hz, dataset.channel_spacing_m, dataset["start_m"][0]) == pytest.approx((100, 2, 50))
+
+
+@pytest.mark.parametrize("name", ["Acquisition/StrainRate", "das"])
+def test_stand_ins_for_uptech_and_das_hdf5_take_their_clocks_from_stamps(tmp_path, name):
+    stamps = NOON.astype(int) / 1e9 + np.r_[0:100, 300:400] / 100
+    axes = (
+        {"t": stamps, "trace": np.arange(200), "channel": np.arange(4)}
+        if name == "das"
+        else {"Acquisition/Time": stamps}
+    )
+    with h5py.File(save(tmp_path / "a.h5", **{name: ramp(0, 200).T}, **axes), "r+") as file:
+        file[name].attrs.update(acquisition_frequency=100.0, long_name="strain rate")
+    dataset = import_data(tmp_path / "a.h5")
+    assert np.array_equal(dataset["otdr"], [ramp(0, 100), ramp(100, 200)]) and dataset["otdr"].quantity == "strain_rate"
+    assert seconds(dataset) == pytest.approx([0, 3]) and dataset["start_time"][0] == NOON
+
+
+def test_a_patch_that_dascore_reads_keeps_its_rate_clock_and_place(tmp_path, monkeypatch):
+    coords = {"time": NOON + np.timedelta64(10, "ms") * np.arange(100), "distance": 50.0 + 2 * np.arange(4)}
+    patch = pytest.importorskip("dascore").Patch(ramp(0, 100).T, coords, ("time", "distance"))
+    monkeypatch.setattr(vendor, "_dascore", lambda *_: [patch.set_units("radians", distance="ft")])
+    (tmp_path / "a.raw").write_bytes(bytes(99))
+    dataset = import_data(tmp_path)
+    assert np.array_equal(dataset["otdr"], [ramp(0, 100)]) and dataset["start_time"][0] == NOON
+    assert (dataset.sample_rate_hz, dataset["otdr"].units, dataset["start_m"][0]) == (100, "rad", pytest.approx(15.24))
 
 
 def test_a_tdms_file_of_several_segments_keeps_its_order(tmp_path):

@@ -218,7 +218,7 @@ def _agree(
     if any(part.loop and part.loop.n_samples != part.record.n_samples for part in parts):
         findings.assume("each Sagnac signal starts with its φ-OTDR record")
     for text in dict.fromkeys(text for part in parts for text in part.record.notes):
-        findings.note(f"{text}: {some(list(dict.fromkeys(p.source.name for p in parts if text in p.record.notes)))}.")
+        findings.note(f"{text}: {some([part.source.name for part in parts if text in part.record.notes])}.")
     return parts
 
 

@@ -146,7 +146,7 @@ def drop_disputed(
         elif kept.setdefault(segment[:5], segment) is not segment:
             repeats += 1
     if disputed:
-        rows = some(list(dict.fromkeys(disputed)))
+        rows = some(disputed)
         findings.note(f"{len(disputed):,} segments overlap a row of another class or split, and are left out: {rows}.")
     if repeats:
         findings.note(f"{repeats:,} segments are listed more than once, and are imported once.")

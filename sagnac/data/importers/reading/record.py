@@ -82,9 +82,12 @@ def on_clock(record: Record, times_s: np.ndarray, origin_ns: int | None, given_h
     steps = np.diff(times_s)
     sampled = steps[:: max(1, len(steps) // 100_000) | 1]
     tick = float(np.median(sampled[sampled > 0] if (sampled > 0).any() else steps[steps > 0]))
-    breaks = np.flatnonzero(~((steps >= 0.5 * tick) & (steps <= 1.5 * tick))) + 1
-    if is_coarse := 8 * len(breaks) > len(steps) > 8:  # stamps that are rounded to about a sample, or to many
-        breaks = np.flatnonzero(~((steps >= 0) & (steps <= 2.5 * tick))) + 1
+    is_even = (steps >= 0.5 * tick) & (steps <= 1.5 * tick)
+    if is_coarse := 8 * int((~is_even).sum()) > len(steps) > 8:  # rounded to about a sample, or to many
+        is_even = (steps >= -tick) & (steps <= 2.5 * tick)
+    step = float(np.mean(steps, where=is_even)) if is_even.any() else tick
+    odd = np.flatnonzero(~is_even) + 1
+    breaks = odd[np.abs(_lasting_shifts(times_s, odd, step)) > (tick if is_coarse else tick / 2)]
     runs = list(pairwise([0, *breaks.tolist(), len(times_s)]))
     start, stop = max(runs, key=lambda run: run[1] - run[0])
     span_s = float(times_s[stop - 1] - times_s[start])
@@ -92,9 +95,9 @@ def on_clock(record: Record, times_s: np.ndarray, origin_ns: int | None, given_h
         raise BadFile("its times are not evenly spaced; resample it, or remove them and give --sample-rate")
     measured_hz = (stop - start - 1) / span_s
     strays_s = [_stray_s(times_s[first:last], measured_hz) for first, last in runs]
-    if max(strays_s) > max(1.5 * tick, _MOST_DRIFT * span_s):
+    if max(strays_s) > max(3 * tick, _MOST_DRIFT * span_s):
         raise BadFile("its times are not evenly spaced, so it has no one rate; resample it")
-    doubt = 2 * strays_s[runs.index((start, stop))] / span_s
+    doubt = 1.5 * strays_s[runs.index((start, stop))] / span_s
     stated = (hz for hz in (given_hz, record.sample_rate_hz) if hz)
     if (rate_hz := next((hz for hz in stated if abs(hz / measured_hz - 1) <= max(doubt, _MOST_DRIFT)), None)) is None:
         if doubt > 4 * _MOST_DRIFT:
@@ -116,10 +119,18 @@ def on_clock(record: Record, times_s: np.ndarray, origin_ns: int | None, given_h
     ]
 
 
+def _lasting_shifts(times_s: np.ndarray, places: np.ndarray, step_s: float) -> np.ndarray:
+    """By how much the stamps from each place on are later than those before it. Jitter passes, and a gap stays."""
+    sides = (np.clip(places[:, None] + side, 0, len(times_s) - 1) for side in (np.arange(-7, 0), np.arange(7)))
+    before, after = (np.median(times_s[near] - near * step_s, axis=1) for near in sides)
+    return after - before
+
+
 def _stray_s(times_s: np.ndarray, rate_hz: float) -> float:
-    """How far stamps lie from an even series that starts with the first."""
+    """How far stamps lie from an even series, but for the odd one."""
     every = max(1, len(times_s) // 100_000) | 1
-    return float(np.abs(times_s[::every] - times_s[0] - np.arange(0, len(times_s), every) / rate_hz).max())
+    strays_s = times_s[::every] - np.arange(0, len(times_s), every) / rate_hz
+    return float(np.ptp(np.percentile(strays_s, [0.5, 99.5])))
 
 
 def _period_ns(times_s: np.ndarray, rate_hz: float) -> float | None:

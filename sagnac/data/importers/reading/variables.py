@@ -130,10 +130,8 @@ def _unit_of(values: Values, name: str) -> str | None:
     return next(filter(None, (text_of(values.get(key)) for key in keys)), None)
 
 
-def _factor(name: str, unit: str, to: str) -> float:
-    if (factor := units.conversion(unit, to) or units.conversion(units.unit_named(unit), to)) is None:
-        raise BadFile(f"its {name} is in {unit[:40]!r}, which cannot be converted to {to}; correct that unit")
-    return factor
+def _factor(unit: str, to: str) -> float | None:
+    return units.conversion(unit, to) or units.conversion(units.unit_named(unit), to)
 
 
 def _measure(values: Values, scalars: Mapping[str, str], meaning: str) -> float | None:
@@ -153,7 +151,7 @@ def _measure(values: Values, scalars: Mapping[str, str], meaning: str) -> float 
             number = units.measure(text, to) if text else float(str(value))
             if math.isfinite(number) and (number > 0 or meaning == "start_m"):
                 unit = None if text and text[-1].isalpha() else units.unit_named(ending) or _unit_of(values, name)
-                return number * _factor(name, unit or to, to)
+                return (factor := _factor(unit or to, to)) and number * factor
     return None
 
 
@@ -198,7 +196,8 @@ def describe(
     if record.n_channels > 1 and (found := _vector(values, name, "distance", record.n_channels)):
         vector, unit = found
         record = record if unit else record.assuming("distances that state no unit are in metres (--channel-spacing)")
-        record = along_fibre(record, vector.astype(float) * _factor("distance", unit or "m", "m"))
+        if factor := _factor(unit or "m", "m"):
+            record = along_fibre(record, vector.astype(float) * factor)
     found = _vector(values, name, "time", record.n_samples)
     return _timed(record, *found, given_hz) if found else [record]
 
@@ -294,17 +293,12 @@ def _timed(record: Record, times: np.ndarray, unit: str | None, given_hz: float 
     offsets = (times - times[0] if times.dtype.kind == "f" else times.astype(np.int64) - int(times[0])).astype(float)
     if not offsets.max() > 0:
         return [record]
-    if not (unit := unit or _epoch_unit(times[0]) or "") or key_of(unit) in ("sample", "samples", "index"):
-        # Numbers of no known unit still show where samples are missing.
+    unit = unit or _epoch_unit(times[0]) or ""
+    if (unit_s := 1 / _PER_SECOND[unit] if unit in _PER_SECOND else _factor(unit, "s")) is None:
         step, rate_hz = float(np.median(np.diff(offsets[:100_000]))), record.sample_rate_hz or given_hz
-        if rate_hz or not 2e-6 < step < 1 or unit:
-            if not step > 0:
-                return [record]
-            in_steps = record._replace(sample_rate_hz=rate_hz)
-            found = on_clock(in_steps, offsets / step / (rate_hz or 1), origin_ns if rate_hz else None, rate_hz or 1)
-            return [part._replace(sample_rate_hz=record.sample_rate_hz, period_ns=None) for part in found]
-        record, unit = record.assuming("times that state no unit are in seconds (--sample-rate)"), "s"
-    unit_s = 1 / _PER_SECOND[unit] if unit in _PER_SECOND else _factor("time", unit, "s")
+        if unit or rate_hz or not 2e-6 < step < 1:
+            return _cut_at_gaps(record, offsets / step, rate_hz) if step > 0 else [record]
+        record, unit_s = record.assuming("times that state no unit are in seconds (--sample-rate)"), 1.0
     first_ns = _epoch_ns(times[0], unit_s)
     if epoch:
         with suppress(BadCell):
@@ -313,3 +307,14 @@ def _timed(record: Record, times: np.ndarray, unit: str | None, given_hz: float 
         origin_ns = first_ns
     offsets *= unit_s
     return on_clock(record, offsets, origin_ns if origin_ns and origin_ns >= FIRST_CLOCK_NS else None, given_hz)
+
+
+def _cut_at_gaps(record: Record, numbers: np.ndarray, rate_hz: float | None) -> list[Record]:
+    """Times in no known unit give no rate, but as sample `numbers` they show where samples are missing."""
+    try:
+        found = on_clock(record, numbers / (rate_hz or 1), record.start_ns if rate_hz else None, rate_hz or 1)
+    except BadFile:
+        return [record.noting("The times in these files are uneven and state no unit, so they are not used")]
+    if len(found) == 1:
+        return [record]
+    return [part._replace(sample_rate_hz=record.sample_rate_hz, period_ns=None, notes=record.notes) for part in found]
