@@ -19,7 +19,7 @@ from sagnac.data.blocks import Block, Signals
 from sagnac.data.schema import DatasetLike, describe, is_simulated, open_dataset, segment_table
 from sagnac.data.store import write_dataset
 from sagnac.errors import SagnacError, suggest
-from sagnac.jobs import building_file
+from sagnac.jobs import building_file, refuse_inputs
 from sagnac.settings import resolve
 from sagnac.tables import write_csv
 
@@ -36,6 +36,8 @@ def preprocess(
     `settings` holds the benchmark's `preprocess.*` and `alignment.*` keys.
     """
     source = open_dataset(dataset)
+    if output is not None:
+        refuse_inputs(Path(output).expanduser(), [source])
     header, front_end, content = describe(source), _front_end(source, None, settings), fingerprint(source)
     header = replace(
         header,
@@ -84,7 +86,7 @@ def features(
     channels = [f"ch{i}" for i in range(source.sizes["channel"]) if front_end.inputs.has_otdr]
     channels += ["sagnac"] * (front_end.inputs.has_loop)
     shape = front_end.conditioned_samples(source.sizes["time"]), front_end.conditioned_rate_hz
-    with nullcontext() if output is None else building_file(Path(output).expanduser(), overwrite) as draft:
+    with nullcontext() if output is None else building_file(Path(output).expanduser(), overwrite, "features") as draft:
         prepared = prepare(source, fingerprint(source), front_end, families)
         names = [name for family in prepared for name in feature_names(family, front_end.features, *shape)]
         values = Rows.join(list(prepared.values()))[:]

@@ -221,3 +221,11 @@ def test_scan_replaces_an_unsigned_waterfall_only_beside_its_table(commands, tmp
         other()
         with pytest.raises(SagnacError, match=r"a\.png: .* did not write it"):
             scan()
+
+
+def test_preprocess_never_replaces_its_input(tmp_path):
+    data = sagnac.from_arrays(tones()["otdr"].values[:2], output=tmp_path / "raw.zarr")
+    (tmp_path / "link.zarr").symlink_to("raw.zarr")
+    for source in (data, data.isel(segment=[0]), tmp_path / "link.zarr"):
+        with pytest.raises(SagnacError, match="would replace the input"):
+            sagnac.preprocess(source, tmp_path / "raw.zarr", overwrite=True)
