@@ -180,6 +180,10 @@ def test_rounded_times_give_the_rate_and_uneven_ones_are_refused(tmp_path):
         import_data(save(tmp_path / "b.npz", ramp(0, 200), time_s=np.r_[0:1:0.01, 1:2.25:0.0125]))
 
 
+def test_a_start_along_the_fibre_may_be_in_any_unit(tmp_path):
+    assert column(import_data(save(tmp_path / "a.npz", noise(), start_km=1.5, start_s=3, start=9)), "start_m") == [1500]
+
+
 def test_two_stretches_of_fibre_have_no_spacing(tmp_path):
     dataset = import_data(save(tmp_path / "a.npz", ramp(0, 200), distance_m=[0.0, 2, 100, 102]))
     assert dataset.channel_spacing_m is None and "uneven" in dataset.notes[0]
@@ -223,6 +227,11 @@ def test_a_sound_file_is_not_called_damaged(tmp_path):
         )
         dataset.id.write_direct_chunk((0, 0), b"packed")
     with pytest.raises(SagnacError, match="compressed with filter 399"):
+        import_data(tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5", "r+") as file:
+        file.create_dataset("time", (200,), compression=399, allow_unknown_filter=True, chunks=(200,), dtype="f8")
+        file["time"].id.write_direct_chunk((0,), b"packed")
+    with pytest.raises(SagnacError, match="needs hdf5plugin"):
         import_data(tmp_path / "a.h5")
     with pytest.raises(SagnacError, match="Git LFS"):
         import_data(write_text(tmp_path / "b.npy", "version https://git-lfs.github.com/spec/v1"))

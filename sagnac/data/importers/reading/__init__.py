@@ -248,6 +248,8 @@ def _causes() -> Iterator[None]:
         detail, number = " ".join(str(error).split())[:160] or type(error).__name__, getattr(error, "errno", None)
         if number == errno.EAGAIN or "already open" in str(error):
             raise BadFile("another program has it open for writing; close it there, or wait until it is done") from None
+        if "plugin" in str(error) or "not registered" in str(error):
+            raise BadFile(f"its compression needs hdf5plugin; {formats.INSTALL}") from None
         if number not in (None, errno.EINVAL) or isinstance(error, NotImplementedError):
             raise BadFile(f"it cannot be read ({detail})") from None
         raise DamagedFile(f"it is truncated or damaged ({detail}); fetch or save it again") from None

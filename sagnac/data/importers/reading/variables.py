@@ -27,7 +27,7 @@ _MEASURES = {
     "interval_s": ("s", "dt", "sampleinterval", "timestep"),
     "channel_spacing_m": ("m", "channelspacing", "dx", "spatialsamplinginterval"),
     "gauge_length_m": ("m", "gaugelength"),
-    "start_m": ("m", "startm", "startdistance"),
+    "start_m": ("m", "startm", "startdistance", "start"),
 }
 """The unit and the names of each number. A name may end in another unit, as `dt_ms` does."""
 _WORDS = {
@@ -140,7 +140,7 @@ def _measure(values: Values, scalars: Mapping[str, str], meaning: str) -> float 
         if (ending := key.removeprefix(stem)) in ("min", "minute") or not re.fullmatch(f"({units.UNIT})?", ending):
             continue
         name = scalars[key]
-        if ending and units.conversion(units.unit_named(ending), to) is None:
+        if key == "start" or (ending and units.conversion(units.unit_named(ending), to) is None):
             continue
         with suppress(BadCell, TypeError, ValueError):
             value = np.asarray(values[name]).ravel()[0]
