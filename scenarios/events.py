@@ -16,7 +16,7 @@ from sagnac.scenarios.loop import transit_difference_s
 from sagnac.scenarios.otdr import noise_variance_rad2
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.seeds import from_db, generator
-from sagnac.scenarios.settings import Scenario, Source
+from sagnac.scenarios.settings import Scenario, SourceSettings
 from sagnac.scenarios.takes import Take
 
 GUARD_S = 0.1
@@ -146,7 +146,7 @@ def _draw_coupling(rng: np.random.Generator, spread_db: float) -> np.ndarray:
     return taper * from_db(np.interp(centres_m, knots_m, rng.normal(0, spread_db, len(knots_m))))
 
 
-def _draw_medium(rng: np.random.Generator, scenario: Scenario, source: Source) -> Medium:
+def _draw_medium(rng: np.random.Generator, scenario: Scenario, source: SourceSettings) -> Medium:
     soil, fence, extent_m = scenario.site.soil, scenario.site.fence, source.extent_m
     if source.path == "soil":
         distance_m, speed_m_s, quality = (

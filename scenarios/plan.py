@@ -11,7 +11,7 @@ import numpy as np
 from sagnac.errors import SagnacError, suggest
 from sagnac.scenarios.geometry import Geometry, geometry_of
 from sagnac.scenarios.seeds import digest
-from sagnac.scenarios.settings import GivenFunction, Scenario, Source
+from sagnac.scenarios.settings import GivenFunction, Scenario, SourceSettings
 from sagnac.scenarios.sources import BUILT_IN, quiet
 from sagnac.user_code import Reference
 
@@ -55,7 +55,7 @@ def make_plan(scenario: Scenario, seed: int, channels: int) -> Plan:
     return Plan(identity, scenario, seed, geometry_of(scenario, channels), functions, identities)
 
 
-def _find_function(name: str, source: Source) -> SourceFunction:
+def _find_function(name: str, source: SourceSettings) -> SourceFunction:
     start = f"sources.{name}.function is {source.function}"
     given = source.function
     function = given.function if isinstance(given, GivenFunction) else _load_function(given, start)
@@ -76,7 +76,7 @@ def _load_function(address: str, start: str) -> SourceFunction:
     return function
 
 
-def _identify(name: str, source: Source, function: SourceFunction) -> str:
+def _identify(name: str, source: SourceSettings, function: SourceFunction) -> str:
     """A user's function counts by its code and not by where it lies, so editing it gives new recordings."""
     code = source.function
     if code not in BUILT_IN:

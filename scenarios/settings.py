@@ -183,7 +183,7 @@ class GivenFunction(str):
     function: Callable[..., Any]
 
 
-class Source(Settings):
+class SourceSettings(Settings):
     function: str = Field(description="a built-in source, module:name or file.py:name")
     path: Literal["soil", "fence", "point"] = Field("soil", description="soil, fence or point (straight on the fibre)")
     scenario: str = Field("", description="stored with each segment")
@@ -215,7 +215,7 @@ class Scenario(Settings):
     recordings: Recordings = Recordings()
     record: RecordSettings = RecordSettings()
     classes: dict[str, EventClass]
-    sources: dict[str, Source]
+    sources: dict[str, SourceSettings]
 
     @property
     def loop_length_m(self) -> float:

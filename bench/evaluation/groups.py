@@ -11,6 +11,8 @@ from scipy.sparse.csgraph import connected_components
 
 QUIET_BLOCKS = 20
 """Into about how many blocks of time a long recording's background is cut."""
+LONE_BLOCKS = 5
+"""The same for the only recording of a class. Each edge costs the segments that overlap it."""
 ADJOINING_S = 0.25
 """Clocks are rounded and files take a moment to open, so segments this close in time adjoin."""
 LANDMARKS = 8
@@ -63,6 +65,21 @@ def time_blocks(table: pd.DataFrame, background: str | None) -> np.ndarray:
         piece = quiet * (run.groupby(run).cumcount() // max(1, quiet.sum() // QUIET_BLOCKS))
         blocks[rows.index] = when.map(f"{number} " + run.astype(str) + " " + piece.astype(str))
     return connected(blocks, table["digest"])
+
+
+def is_timed(table: pd.DataFrame) -> np.ndarray:
+    """A mask of the segments whose place in time is known."""
+    known = table.reindex(columns=["start_time", "start_sample"])
+    return (known["start_time"].notna() | (known["start_sample"] >= 0)).to_numpy()
+
+
+def cut_in_time(table: pd.DataFrame, group: np.ndarray, cut: np.ndarray) -> np.ndarray:
+    """The units `group`, with those in the mask `cut` divided into a few equal stretches of time."""
+    block = pd.Series(0, table.index)
+    for _, rows in table[cut].groupby(group[cut]):
+        moment = _order_in_time(rows).rank(method="dense").astype(int) - 1
+        block[rows.index] = moment * LONE_BLOCKS // (moment.max() + 1)
+    return connected(group * LONE_BLOCKS + block.to_numpy(), table["digest"])
 
 
 def _order_in_time(rows: pd.DataFrame) -> pd.Series:

@@ -140,7 +140,7 @@ def split_units(table: pd.DataFrame, kind: str, background: str | None, notes: l
     unit, group = "file" if unknown else "recording", groups.recordings(table)
     labels = table["label"][scored]
     divisible = pd.Series(group[scored]).groupby(labels.to_numpy()).nunique() > 1
-    is_named, is_placed = table["recording"][scored].ne("").all(), "start_time" in table or "start_sample" in table
+    is_named, is_placed = table["recording"][scored].ne("").all(), groups.is_timed(table).any()
     if divisible.sum() < 2 and not table["test_only"].any():
         if labels.groupby(group[scored]).nunique().max() > 1 and (is_named or is_placed):
             notes.append(
@@ -150,6 +150,13 @@ def split_units(table: pd.DataFrame, kind: str, background: str | None, notes: l
             return "block of time", groups.time_blocks(table, background)
         if not is_named:
             unit, group = "segment", groups.recordings(table.assign(source=""))
+    lone = np.isin(group, group[scored][~labels.map(divisible).to_numpy()]) & groups.is_timed(table)
+    if unit != "segment" and lone.any() and divisible.mean() <= 0.5 and not table["test_only"].any():
+        notes.append(
+            f"{(~divisible).sum()} of {len(divisible)} classes have a single {unit}, which was cut into blocks of "
+            "time. Their scores hold for that one, and may be too high for a new one."
+        )
+        return "block of time", groups.cut_in_time(table, group, lone)
     if unknown:
         action = "validation data was chosen" if kind == "given" else "the data was split"
         notes.append(

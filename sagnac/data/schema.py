@@ -151,9 +151,9 @@ def _check_chunks(path: Path, dataset: xr.Dataset) -> None:
     for name, variable in dataset.variables.items():
         folder, encoding = path / str(name) / "c", variable.encoding
         chunks = [Path(parent, file) for parent, _, files in os.walk(folder) for file in files if file.isdecimal()]
-        expected = int(
-            folder.is_dir() or (name == "label" and bool(dataset.attrs.get("classes")) and _is_original(dataset))
-        )
+        # A simulated record names the classes of its events, and has no label of its own.
+        is_labelled = bool(dataset.attrs.get("classes")) and "events" not in dataset.attrs
+        expected = int(folder.is_dir() or (name == "label" and is_labelled and _is_original(dataset)))
         if name in ("otdr", "sagnac") and _is_original(dataset):
             expected = math.prod(
                 -(-size // step) for size, step in zip(variable.shape, encoding["chunks"], strict=True)

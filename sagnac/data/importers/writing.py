@@ -19,7 +19,7 @@ import xxhash
 from sagnac.data import schema
 from sagnac.data.blocks import Block, Signals, blocks_of
 from sagnac.data.importers.inputs import some
-from sagnac.data.importers.planning import STATED, Plan, shown
+from sagnac.data.importers.planning import STATED, ImportPlan, shown
 from sagnac.data.importers.planning.tracks import SAME_RECORDING_WITHIN_S
 from sagnac.data.importers.reading.record import is_same
 from sagnac.data.schema import Header
@@ -36,7 +36,7 @@ _MUST_MATCH = {
 }
 
 
-def read_block(plan: Plan, block: Block) -> Signals:
+def read_block(plan: ImportPlan, block: Block) -> Signals:
     """The samples of `block`, exactly as the files hold them."""
     header, origins = plan.header, plan.origins[block.segments].tolist()
     _, n_channels, n_samples = block.shape
@@ -61,7 +61,7 @@ def join_exactly(pieces: list[np.ndarray], out: np.ndarray, name: str) -> None:
     np.concatenate(pieces, axis=-1, out=out, casting="safe")
 
 
-def write_plan(plan: Plan, output: Path, overwrite: bool) -> xr.Dataset:
+def write_plan(plan: ImportPlan, output: Path, overwrite: bool) -> xr.Dataset:
     return write_imported(output, plan.header, plan.table, partial(read_block, plan), digest_of(plan), overwrite)
 
 
@@ -90,7 +90,7 @@ def write_imported(
     )
 
 
-def digest_of(plan: Plan) -> str:
+def digest_of(plan: ImportPlan) -> str:
     """Changes with anything that would change a block, so that only the same import is resumed."""
     header = plan.header
     digest = xxhash.xxh3_128(repr((header.n_channels, header.n_samples, header.dtype, header.sagnac_dtype)).encode())
@@ -150,7 +150,7 @@ def existing_dataset(path: Path) -> Existing | None:
     return Existing(path) if path.exists() else None
 
 
-def append_plan(plan: Plan, old: Existing) -> xr.Dataset:
+def append_plan(plan: ImportPlan, old: Existing) -> xr.Dataset:
     header = _merged_header(old, plan.header)
     plan = replace(plan, header=replace(plan.header, dtype=header.dtype, sagnac_dtype=header.sagnac_dtype))
     old_table = schema.segment_table(old.dataset)
@@ -212,7 +212,7 @@ def _read_old(old: Existing, header: Header, block: Block) -> Signals:
     return Signals(otdr, loop)
 
 
-def _read_joined(old: Existing, plan: Plan, block: Block) -> Signals:
+def _read_joined(old: Existing, plan: ImportPlan, block: Block) -> Signals:
     count, start, stop = old.header.n_segments, block.segments.start, block.segments.stop
     sides = []
     if start < count:
@@ -223,7 +223,7 @@ def _read_joined(old: Existing, plan: Plan, block: Block) -> Signals:
     return Signals(np.concatenate([side.otdr for side in sides]), np.concatenate(loops) if loops else None)
 
 
-def _is_new(plan: Plan, old: Existing, old_table: pd.DataFrame) -> np.ndarray:
+def _is_new(plan: ImportPlan, old: Existing, old_table: pd.DataFrame) -> np.ndarray:
     """A segment is old if the dataset has the same samples, whatever the file is called or its type was."""
     old_header = replace(plan.header, n_segments=old.header.n_segments)
     old_digests = _digests(partial(_read_old, old, plan.header), old_header)
@@ -243,7 +243,7 @@ def _is_new(plan: Plan, old: Existing, old_table: pd.DataFrame) -> np.ndarray:
     return np.array([digest not in labels for digest in digests])
 
 
-def _refuse_other_labels(plan: Plan, new: np.ndarray, old: Existing, old_table: pd.DataFrame) -> None:
+def _refuse_other_labels(plan: ImportPlan, new: np.ndarray, old: Existing, old_table: pd.DataFrame) -> None:
     """Refuse a new segment that shares samples with an old one of another class, as a corrected log would make."""
     _, width, length = plan.header.shape
     table, rate_hz, spacing_m = plan.table.iloc[new], plan.header.sample_rate_hz, plan.header.channel_spacing_m

@@ -109,6 +109,17 @@ def test_blocks_of_one_record_keep_clear_of_the_test_blocks():
     assert leaky.touching_segments == leaky.segments["test"]
 
 
+def test_classes_with_one_recording_are_tested_on_blocks_that_no_training_window_touches():
+    take, window = np.divmod(np.arange(200), 40)
+    place = {"recording": take, "source": take.astype(str), "start_sample": 25 * window, "start_channel": 0 * take}
+    table = table_of(dataset(noise(200, 1, 100), np.array(["a", "b", "c", "c", "c"])[take], **place))
+    split = make_split(table)
+    audit, (fold,) = audit_split(table, split), split.folds
+    assert (audit.classes_missing["test"], audit.touching_segments, audit.shared_recordings) == ([], 0, 2)
+    assert np.isin(take[fold.test], [2, 3, 4]).sum() == 40
+    assert "share a recording" in audit.warnings[0]
+
+
 def test_a_recording_that_is_only_a_files_name_is_reported_as_guessed(tmp_path):
     for number, samples in enumerate(noise(12, 2, 400)):
         (folder := tmp_path / ("background", "dig")[number % 2]).mkdir(exist_ok=True)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sagnac.data.importers.inputs import Findings, ImportOptions, Listing, Source, some
 from sagnac.data.importers.planning import cutting
-from sagnac.data.importers.planning.tracks import Stretch, Track, join_tracks, logged_time, place_entries
+from sagnac.data.importers.planning.tracks import LabelledSpan, Track, join_tracks, logged_time, place_entries
 from sagnac.data.importers.reading import Part
 from sagnac.data.importers.reading.record import is_same
 from sagnac.data.schema import UNKNOWN, Header, find_background, refuse_respelt
@@ -28,7 +28,7 @@ STATED = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class ImportPlan:
     header: Header
     table: pd.DataFrame
     tracks: list[Track]
@@ -42,7 +42,7 @@ def plan_import(
     options: ImportOptions,
     old: Header | None,
     findings: Findings,
-) -> Plan:
+) -> ImportPlan:
     """Plan the dataset, or refuse with every bad file that listing, reading and planning found."""
     findings.bad.update({source.name: found for source, found in probed.items() if isinstance(found, str)})
     parts = [part for found in probed.values() if not isinstance(found, str) for part in found]
@@ -67,7 +67,7 @@ def plan_import(
     return replace(plan, header=replace(header, background_class=background, attrs=attrs))
 
 
-def _plan_segments(listing: Listing, parts: list[Part], options: ImportOptions, findings: Findings) -> Plan:
+def _plan_segments(listing: Listing, parts: list[Part], options: ImportOptions, findings: Findings) -> ImportPlan:
     tracks = join_tracks(parts, findings)
     stretches = place_entries(listing.entries, tracks, findings) if tracks else []
     file_is_segment = listing.file_is_segment and options.segment_length is None and not options.whole
@@ -93,15 +93,15 @@ def _plan_segments(listing: Listing, parts: list[Part], options: ImportOptions, 
     kept = set(table["label"].unique())
     classes = [name for name in dict.fromkeys(classes) if name in kept]
     origins = np.array([(segment.track, segment.start, segment.channel) for segment in segments])
-    return Plan(_header(segments, tracks, classes), table, tracks, origins)
+    return ImportPlan(_header(segments, tracks, classes), table, tracks, origins)
 
 
-def _refuse_if_empty(stretches: list[Stretch], findings: Findings) -> None:
+def _refuse_if_empty(stretches: list[LabelledSpan], findings: Findings) -> None:
     if not stretches:
         raise findings.refusal(can_skip=False)
 
 
-def _is_good(stretch: Stretch, tracks: list[Track], findings: Findings) -> bool:
+def _is_good(stretch: LabelledSpan, tracks: list[Track], findings: Findings) -> bool:
     names = (cutting.name_of(stretch, tracks), tracks[stretch.track].source_at(stretch.start).name)
     return findings.bad.keys().isdisjoint(names)
 
@@ -117,13 +117,13 @@ def _unlogged_label(listing: Listing, classes: list[str], options: ImportOptions
 
 
 def _with_unlogged(
-    segments: list[Stretch],
+    segments: list[LabelledSpan],
     listing: Listing,
     tracks: list[Track],
     label: str,
     options: ImportOptions,
     findings: Findings,
-) -> list[Stretch]:
+) -> list[LabelledSpan]:
     rate_hz, margin = tracks[0].first.sample_rate_hz, segments[0].n_samples // 2
     if options.margin_s is not None:
         if rate_hz is None:
@@ -139,7 +139,7 @@ def _with_unlogged(
     return sorted(segments + quiet, key=lambda segment: (segment.track, segment.start, segment.channel))
 
 
-def _table(segments: list[Stretch], tracks: list[Track], timezone: str) -> pd.DataFrame:
+def _table(segments: list[LabelledSpan], tracks: list[Track], timezone: str) -> pd.DataFrame:
     # Segments that were cut from one file share a take. Of files that are a segment each, nothing is known.
     is_cut = max(Counter(tracks[segment.track].parts[0].source.name for segment in segments).values()) > 1
     rows = []
@@ -178,7 +178,7 @@ def _start_m(track: Track, channel: int) -> float:
     return (record.start_m or 0.0) + channel * record.channel_spacing_m
 
 
-def _header(segments: list[Stretch], tracks: list[Track], classes: list[str]) -> Header:
+def _header(segments: list[LabelledSpan], tracks: list[Track], classes: list[str]) -> Header:
     parts = [part for number in {segment.track for segment in segments} for part in tracks[number].parts]
     record = parts[0].record
     loop_dtypes = {part.loop_dtype for part in parts if part.loop_dtype}

@@ -8,21 +8,21 @@ from itertools import groupby
 import numpy as np
 
 from sagnac.data.importers.inputs import Entry, Findings, ImportOptions, some
-from sagnac.data.importers.planning.tracks import Samples, Stretch, Track
+from sagnac.data.importers.planning.tracks import LabelledSpan, Samples, Track
 from sagnac.errors import SagnacError
 
 MAX_SEGMENTS = 10_000_000
 
 
-def name_of(stretch: Stretch, tracks: list[Track]) -> str:
+def name_of(stretch: LabelledSpan, tracks: list[Track]) -> str:
     """The row or the file to blame."""
     track, entry = tracks[stretch.track], stretch.entry
     return entry.row if entry.row and (entry.time or entry.place) else track.source_at(stretch.start).name
 
 
-def join_files(stretches: list[Stretch]) -> list[Stretch]:
+def join_files(stretches: list[LabelledSpan]) -> list[LabelledSpan]:
     """Whole files that follow each other, and of which the same is said, as one stretch."""
-    joined: list[Stretch] = []
+    joined: list[LabelledSpan] = []
     for stretch in stretches:
         last = joined[-1] if joined else None
         said = stretch.entry._replace(source=None, row="")
@@ -34,7 +34,7 @@ def join_files(stretches: list[Stretch]) -> list[Stretch]:
     return joined
 
 
-def choose_width(stretches: list[Stretch], tracks: list[Track], options: ImportOptions, findings: Findings) -> int:
+def choose_width(stretches: list[LabelledSpan], tracks: list[Track], options: ImportOptions, findings: Findings) -> int:
     """Channels in a segment. A file that cannot give that many is bad."""
     ranges = [stretch.n_channels for stretch in stretches if stretch.entry.place]
     counts = Counter(track.n_channels for track in tracks for _ in track.parts)
@@ -50,7 +50,7 @@ def choose_width(stretches: list[Stretch], tracks: list[Track], options: ImportO
 
 
 def choose_length(
-    stretches: list[Stretch], tracks: list[Track], options: ImportOptions, findings: Findings, *, uncut: bool
+    stretches: list[LabelledSpan], tracks: list[Track], options: ImportOptions, findings: Findings, *, uncut: bool
 ) -> int:
     """Samples in a segment. Where each stretch is to be one segment, those of another length are bad."""
     if options.segment_length is not None:
@@ -75,7 +75,9 @@ def choose_length(
     return usual
 
 
-def cut(stretches: list[Stretch], tracks: list[Track], width: int, length: int, findings: Findings) -> list[Stretch]:
+def cut(
+    stretches: list[LabelledSpan], tracks: list[Track], width: int, length: int, findings: Findings
+) -> list[LabelledSpan]:
     """Segments of `width` by `length`. A span or a range that is too small is widened about its middle."""
     count = sum(max(1, s.n_samples // length) * max(1, s.n_channels // width) for s in stretches)
     if count > MAX_SEGMENTS:
@@ -83,7 +85,7 @@ def cut(stretches: list[Stretch], tracks: list[Track], width: int, length: int, 
             f"that makes {count:,} segments, and the limit is {MAX_SEGMENTS:,}; "
             "raise --segment-length or --segment-channels, or import fewer files"
         )
-    segments: list[Stretch] = []
+    segments: list[LabelledSpan] = []
     short, widened, spare_samples, spare_channels = [], [], 0, 0
     for stretch in stretches:
         track, entry = tracks[stretch.track], stretch.entry
@@ -117,16 +119,16 @@ def _starts(start: int, stop: int, size: int, limit: int, *, is_part: bool) -> r
 
 
 def tile(
-    stretch: Stretch, starts: Iterable[int], channels: Iterable[int], width: int, length: int
-) -> Iterator[Stretch]:
+    stretch: LabelledSpan, starts: Iterable[int], channels: Iterable[int], width: int, length: int
+) -> Iterator[LabelledSpan]:
     for start in starts:
         for channel in channels:
-            yield Stretch(stretch.track, start, start + length, channel, channel + width, stretch.entry)
+            yield LabelledSpan(stretch.track, start, start + length, channel, channel + width, stretch.entry)
 
 
 def drop_disputed(
-    segments: list[Stretch], stretches: list[Stretch], tracks: list[Track], findings: Findings
-) -> list[Stretch]:
+    segments: list[LabelledSpan], stretches: list[LabelledSpan], tracks: list[Track], findings: Findings
+) -> list[LabelledSpan]:
     """Without repeats, and without segments that hold part of a stretch of another class or of the other split."""
     by_track = defaultdict(list)
     for stretch in stretches:
@@ -138,7 +140,7 @@ def drop_disputed(
         for number, shared in by_track.items()
         if len({(stretch.entry.label, stretch.entry.split) for stretch in shared}) > 1
     }
-    kept: dict[tuple[int, ...], Stretch] = {}
+    kept: dict[tuple[int, ...], LabelledSpan] = {}
     disputed, repeats = [], 0
     for segment in segments:
         if segment.track in rivals and rivals[segment.track].dispute(segment):
@@ -156,12 +158,12 @@ def drop_disputed(
 class _Rivals:
     """The stretches of one track, in order of their starts."""
 
-    def __init__(self, stretches: list[Stretch]) -> None:
+    def __init__(self, stretches: list[LabelledSpan]) -> None:
         self.stretches = stretches
         self.starts = np.array([stretch.start for stretch in stretches])
         self.latest_stops = np.maximum.accumulate([stretch.stop for stretch in stretches])
 
-    def dispute(self, segment: Stretch) -> bool:
+    def dispute(self, segment: LabelledSpan) -> bool:
         near = slice(self.latest_stops.searchsorted(segment.start, "right"), self.starts.searchsorted(segment.stop))
         return any(
             other.stop > segment.start
@@ -172,7 +174,7 @@ class _Rivals:
         )
 
 
-def join_recordings(events: list[Stretch], tracks: list[Track]) -> None:
+def join_recordings(events: list[LabelledSpan], tracks: list[Track]) -> None:
     """Make one recording of the runs that an event spans, so that no split can put the event on both sides."""
     first_tracks: dict[str, int] = {}
     renamed: dict[str, str] = {}
@@ -185,8 +187,8 @@ def join_recordings(events: list[Stretch], tracks: list[Track]) -> None:
 
 
 def unlogged_segments(
-    logged: list[Samples], segments: list[Stretch], tracks: list[Track], label: str, margin: int
-) -> list[Stretch]:
+    logged: list[Samples], segments: list[LabelledSpan], tracks: list[Track], label: str, margin: int
+) -> list[LabelledSpan]:
     """Segments at least `margin` samples from every event, anywhere on the fibre.
 
     Each takes its channels, recording, day and split from the nearest event. Had it other channels than the
@@ -199,9 +201,9 @@ def unlogged_segments(
     tiles = [sorted(found) for found in channels.values()]
     if sum(track.n_samples // length for track in tracks) * min(map(len, tiles)) > MAX_SEGMENTS:
         raise SagnacError(f"the unlogged time makes over {MAX_SEGMENTS:,} segments, the limit; import fewer files")
-    events = [Stretch(*samples, 0, 0, Entry(None)) for samples in logged]
+    events = [LabelledSpan(*samples, 0, 0, Entry(None)) for samples in logged]
     busy, used = _by_track(events + segments), _by_track(segments)
-    quiet: list[Stretch] = []
+    quiet: list[LabelledSpan] = []
     for number, track in enumerate(tracks):
         for count, start in enumerate(_quiet_starts(busy.get(number, []), track.n_samples, length, margin)):
             if number in used:
@@ -210,16 +212,16 @@ def unlogged_segments(
             else:
                 entry, places = Entry(None, label), tiles[count % len(tiles)]
             places = [channel for channel in places if channel + width <= track.n_channels]
-            quiet += tile(Stretch(number, 0, 0, 0, 0, entry), [start], places, width, length)
+            quiet += tile(LabelledSpan(number, 0, 0, 0, 0, entry), [start], places, width, length)
     return quiet
 
 
-def _by_track(stretches: list[Stretch]) -> dict[int, list[Stretch]]:
+def _by_track(stretches: list[LabelledSpan]) -> dict[int, list[LabelledSpan]]:
     ordered = sorted(stretches, key=lambda stretch: stretch[:2])
     return {number: list(group) for number, group in groupby(ordered, key=lambda stretch: stretch.track)}
 
 
-def _quiet_starts(busy: list[Stretch], n_samples: int, length: int, margin: int) -> list[int]:
+def _quiet_starts(busy: list[LabelledSpan], n_samples: int, length: int, margin: int) -> list[int]:
     starts: list[int] = []
     free_from = 0
     for stretch in busy:
@@ -228,6 +230,6 @@ def _quiet_starts(busy: list[Stretch], n_samples: int, length: int, margin: int)
     return [*starts, *range(free_from, n_samples - length + 1, length)]
 
 
-def _nearest(segments: list[Stretch], start: int) -> Stretch:
+def _nearest(segments: list[LabelledSpan], start: int) -> LabelledSpan:
     after = bisect_left(segments, start, key=lambda segment: segment.start)
     return min(segments[max(0, after - 1) : after + 1], key=lambda segment: abs(segment.start - start))

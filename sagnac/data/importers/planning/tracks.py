@@ -137,7 +137,7 @@ def _gap_in_samples(track: Track, record: Record) -> int:
     return int(np.sign(gap_ns)) * round(max(0, abs(gap_ns) - drift_ns) * record.sample_rate_hz / 1e9)
 
 
-class Stretch(NamedTuple):
+class LabelledSpan(NamedTuple):
     """A rectangle of one track, and what the user said about it. Once cut to size, it is a segment."""
 
     track: int
@@ -282,7 +282,7 @@ def clock_text(clock_ns: int) -> str:
     return str(np.datetime64(clock_ns, "ns").astype("datetime64[s]")).replace("T", " ")
 
 
-def place_entries(entries: list[Entry], tracks: list[Track], findings: Findings) -> list[Stretch]:
+def place_entries(entries: list[Entry], tracks: list[Track], findings: Findings) -> list[LabelledSpan]:
     """The stretches of every entry, in order of track and time. A row that fits no file is bad."""
     placer, stretches = _Placer(tracks), []
     for entry in entries:
@@ -290,7 +290,9 @@ def place_entries(entries: list[Entry], tracks: list[Track], findings: Findings)
             continue  # its file is bad, and has been named
         try:
             found = placer.in_time(entry)
-            stretches += [Stretch(*samples, *placer.along_fibre(entry, tracks[samples[0]]), entry) for samples in found]
+            stretches += [
+                LabelledSpan(*samples, *placer.along_fibre(entry, tracks[samples[0]]), entry) for samples in found
+            ]
         except _Outside as cause:
             findings.bad[entry.row or (entry.source.name if entry.source else "")] = str(cause)
     # Keeping a track's stretches together lets each file be read once.
