@@ -10,7 +10,7 @@ demo: .venv/.core
 	$(BIN)/sagnac demo --overwrite
 
 test: simulators .venv/.extras
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.extras
 	$(BIN)/ruff check

@@ -17,6 +17,17 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_pdf_figures():
+    """Embedding their fonts takes half of a report's time. The test of a report's files asks for them again."""
+    from sagnac.bench.report import page  # JAX must load after the settings above
+
+    with pytest.MonkeyPatch.context() as patch:
+        every_suffix = page.VECTOR_SUFFIXES
+        patch.setattr(page, "VECTOR_SUFFIXES", (".svg",))
+        yield every_suffix
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real recordings, which are not part of this repository."""

@@ -3,7 +3,7 @@ import sys
 
 import sagnac
 
-COMMANDS = "demo simulate calibrate import info plot align bench grouping study predict scan"
+COMMANDS = "demo simulate calibrate import info plot align bench grouping study sweep score train predict scan"
 HELP = """
 import sys
 from sagnac.cli import main

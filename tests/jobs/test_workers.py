@@ -87,7 +87,7 @@ def test_a_cluster_that_loses_a_worker_simulates_the_dataset_of_one_process(real
 def test_a_cluster_that_loses_a_worker_gives_the_study_of_one_process(real_cluster, tmp_path):
     study = partial(sagnac.study, "long-tail", long_tail_data(), routes="stft-svm", settings=long_tail_settings())
     spread, alone = losing_a_worker(real_cluster, study, tmp_path / "run").results, study().results
-    timed = ["latency_ms", "model_latency_ms"]
+    timed = ["latency_ms", "model_latency_ms", "train_s"]
     assert spread.drop(columns=timed).equals(alone.drop(columns=timed))
 
 

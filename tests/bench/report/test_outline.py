@@ -48,9 +48,11 @@ def data():
 
 
 @pytest.fixture(scope="module")
-def run(data):
+def run(data, no_pdf_figures):
     routes = {"stft-svm": "stft-svm", "<b>x</b>": nearest(4, epochs=3), "001": nearest(40), "NA": nearest(epochs=2)}
-    return benchmark(data, routes=routes, seeds=2, folds=2, settings=QUICK)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sagnac.bench.report.page.VECTOR_SUFFIXES", no_pdf_figures)
+        return benchmark(data, routes=routes, seeds=2, folds=2, settings=QUICK)
 
 
 @pytest.fixture(scope="module")
