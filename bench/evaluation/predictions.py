@@ -77,7 +77,7 @@ def clean_table(given: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[str]
     if table.empty:
         raise SagnacError(f"{name}: it holds no predictions")
     for column in table.columns.difference(TEXT):
-        table[column] = _levels(table[column]) if column in factors else _numbers(table[column], name)
+        table[column] = typed_levels(table[column]) if column in factors else _numbers(table[column], name)
     if (blank := table["predicted"] == "").any():
         raise SagnacError(
             f"{name}: {blank.sum():,} rows have no prediction, such as segment {table['segment'][blank].iloc[0]}; "
@@ -96,9 +96,9 @@ def _text(column: pd.Series) -> pd.Series:
     return column.astype(object).map({cell: named(cell) for cell in column.dropna().unique()}).fillna("").astype(str)
 
 
-def _levels(column: pd.Series) -> pd.Series:
-    if not pd.api.types.is_string_dtype(column):
-        return column
+def typed_levels(column: pd.Series) -> pd.Series:
+    """A factor's levels as numbers if all that are set are numbers, and else as text."""
+    column = column.astype(str).fillna("")
     numbers = pd.to_numeric(column.mask(column == ""), errors="coerce")
     return numbers if numbers.notna().any() and numbers.notna().equals(column != "") else _text(column)
 

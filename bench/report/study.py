@@ -63,7 +63,7 @@ def close_page(
         page.paragraph(
             f"{assumptions(scenario)} Scores on simulated data follow from such assumptions, and are no measurement "
             "of an instrument. The files in scenarios/ hold every setting, and make the datasets again.",
-            lead="Simulation.",
+            lead="Simulation, at the first level." if record.kind == "sweep" else "Simulation.",
         )
     show_data(page, run, datasets)
     for name, audit in record.audits.items():

@@ -22,6 +22,7 @@ from sagnac.bench.evaluation.predictions import (
     read_table,
     respelt,
     spelling,
+    typed_levels,
     with_confidence,
 )
 from sagnac.bench.evaluation.run import DatasetRecord, RouteRecord, Run, RunRecord, open_run, written_files
@@ -245,7 +246,8 @@ def _join(submissions: Sequence[Submission], record: RunRecord, are_named: bool)
         renamed = partial(_renamed, one, routes, alone, are_named and table["route"].nunique() == 1)
         tables.append(table := renamed(table))
         if one.run is not None:
-            facts.append(renamed(one.run.results))
+            results = one.run.results
+            facts.append(renamed(results.assign(**{factor: typed_levels(results[factor]) for factor in one.factors})))
         keys = [*one.factors * alone, "route", "seed", *_SEGMENT, *["fold"] * bool(one.factors)]
         if (twice := table.duplicated(keys)).any():
             raise SagnacError(
@@ -338,8 +340,9 @@ def _audit(record: RunRecord, submissions: Sequence[Submission], table: pd.DataF
     unit = record.audit.unit or (audits[0].unit if audits else "group")
     if unit == "segment":
         warnings.append("No recordings are known, so intervals take the segments as independent and may be too narrow.")
-    is_unaudited = len(audits) < len(submissions)
-    if corpus and is_unaudited and (trained := (tested.merge(corpus.table, on=_SEGMENT)["split"] == "train").sum()):
+    if unaudited := [one.name for one in submissions if one.run is None]:
+        log.warning("Scores of %s hold only if no test recording was trained on.", ", ".join(unaudited))
+    if corpus and unaudited and (trained := (tested.merge(corpus.table, on=_SEGMENT)["split"] == "train").sum()):
         warnings.append(f"The data marks {trained:,} of these segments for training, so scores may be too high.")
     if record.background_class is None:
         notes.append("No class is the background, so NAR and FNR do not apply; --background names one.")

@@ -44,6 +44,12 @@ def cases(n):
     yield "align data -o lags.csv", "align('data')"
     yield "bench data -o run --routes stft-svm", "benchmark('data', routes='stft-svm')"
     yield f"predict {model} data -o labels.csv", f"predict('{model}', 'data')"
+    yield "score run -o scored", "score('run')"
+    yield (
+        "sweep data -o swept --vary shots=2,5 --routes stft-svm",
+        "sweep('data', vary={'shots': [2, 5]}, routes='stft-svm')",
+    )
+    yield "train data -o model --route stft-svm", "train('data', route='stft-svm')"
     yield f"simulate A -o record --record {n // 100} {shape}", f"simulate('A', record_s={n // 100}, settings={SHAPE})"
     yield f"scan {model} record -o events.csv", f"scan('{model}', 'record')"
     if n == SIZES[0]:  # their work is set by their settings, and hardly by the data

@@ -84,6 +84,7 @@ def test_bridging_changes_the_otdr_and_keeps_the_loop():
     assert found["otdr", False] != found["otdr", True]
     assert found["sagnac", False] == found["sagnac", True]
     assert run.differences["paired"].all()
+    assert sagnac.score(run, report=False).results["train_s"].tolist() == run.results["train_s"].tolist()
 
 
 def test_shots_label_that_many_recordings_of_each_class_and_share_the_test_set(cli, tmp_path):
