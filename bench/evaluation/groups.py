@@ -189,9 +189,10 @@ def sample_marks(x: np.ndarray, live: np.ndarray) -> list[str]:
     bits = single[live.argmax()].view(np.uint32)
     mixed = (bits[:-1] * np.uint32(0x9E3779B1) >> 7 ^ bits[1:]) * np.uint32(0x85EBCA6B)
     rank = np.where(bits[:-1] == bits[1:], ~np.uint32(0), mixed)[: max(len(bits) - length, 0)]  # padding comes last
-    for start in np.argpartition(rank, LANDMARKS)[:LANDMARKS] if len(rank) > LANDMARKS else ():
-        stretch = single[:, start : start + length]
+    if len(rank) > LANDMARKS:
+        stretches = single[:, np.argpartition(rank, LANDMARKS)[:LANDMARKS, None] + np.arange(length)].swapaxes(0, 1)
         # Levels that stand still, or toggle between a few values, come again by chance.
-        if len(np.unique(np.diff(stretch))) > LANDMARK_VALUES // 4:
-            marks.append(xxhash.xxh3_64_hexdigest(stretch.tobytes()))
+        steps = np.sort(np.diff(stretches).reshape(LANDMARKS, -1))
+        is_varied = (steps[:, 1:] > steps[:, :-1]).sum(1) >= LANDMARK_VALUES // 4
+        marks += [xxhash.xxh3_64_hexdigest(stretch.tobytes()) for stretch in stretches[is_varied]]
     return marks + [""] * (1 + LANDMARKS - len(marks))

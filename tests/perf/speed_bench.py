@@ -77,4 +77,4 @@ def comparisons():
             sagnac.simulate("paper", path, segments=segments, seed=11, settings=settings)
             sides = partial(ours, path), partial(script, path, run_ours(path).splits["part"].to_numpy())
             work, baseline = "`bench` with `stft-svm`", "a SciPy and scikit-learn script"
-            yield compare(work, size, *sides, baseline=baseline, target=2, check=check, repeats=1)
+            yield compare(work, size, *sides, baseline=baseline, target=2, check=check, repeats=3)
