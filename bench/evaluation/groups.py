@@ -92,8 +92,9 @@ def _order_in_time(rows: pd.DataFrame) -> pd.Series:
 
 def touching(table: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
     """A mask of the segments that copy, overlap or adjoin one of `rows`, these included."""
-    marks = _marks(table)
-    found = marks.isin(set(marks.iloc[rows].to_numpy().ravel()) - {""}).any(axis=1).to_numpy()
+    marks = _marks(table).to_numpy(object)
+    numbers = pd.factorize(marks.ravel())[0].reshape(marks.shape)
+    found = (np.isin(numbers, numbers[rows]) & (marks != "")).any(axis=1)
     return np.logical_or.reduce([found, *(_meeting(*spans, rows) for spans in _spans(table))])
 
 
