@@ -17,9 +17,9 @@ import scipy.io
 from isal import igzip_lib
 
 from sagnac.data.importers.inputs import BadFile, ImportOptions
+from sagnac.data.importers.reading.matrices import read_matrix
 from sagnac.data.importers.reading.record import Record, check_loadable
 from sagnac.data.importers.reading.variables import Values, text_of
-from sagnac.data.importers.tables import read_matrix
 
 INSTALL = "install the `vendor` extra: pip install 'sagnac[vendor]'"
 
