@@ -51,7 +51,8 @@ def train(
         raise SagnacError(f"--split is {split}, but a threshold needs unseen takes; use recording or day")
     # A benchmark's settings.toml serves too: what only chose its test data does not apply.
     chosen = chosen.model_copy(update={"split": "day" if chosen.split == "day" else "recording", "seeds": 1})
-    route = route or (chosen.routes[0] if chosen.routes and len(chosen.routes) == 1 else DEFAULT_ROUTE)
+    if route is None:
+        route = chosen.routes[0] if chosen.routes and len(chosen.routes) == 1 else DEFAULT_ROUTE
     spec, path = choose_routes([route])[0], output_path(output, "model")
     refuse_existing(path, overwrite)
     corpus = open_corpus(data, chosen)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import GaussianNB
 
 import sagnac
@@ -44,6 +45,7 @@ def test_data_without_background_trains_without_a_threshold():
     ("options", "message"),
     [
         ({"route": GaussianNB()}, "pickle"),
+        ({"route": RandomForestClassifier()}, "pickle"),
         ({"route": "cao-cnn"}, "cannot take"),
         ({"split": "segment"}, "unseen takes"),
     ],
