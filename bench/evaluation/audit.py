@@ -7,7 +7,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from sagnac.bench.evaluation import groups
-from sagnac.bench.evaluation.splits import PARTS, Fold, Split
+from sagnac.bench.evaluation.splits import PARTS, Split
 
 CLOSE_S = 60
 
@@ -45,7 +45,8 @@ def audit_split(table: pd.DataFrame, split: Split, notes: Sequence[str] = ()) ->
     used = table.iloc[np.unique(np.concatenate([rows for side in sides.values() for rows in side]))]
     seen = [(np.concatenate([fold.train, fold.validation]), fold.test) for fold in split.folds]
     recordings, days, copies = (
-        pd.concat([_shared(table[column], fold) for fold in split.folds]) for column in ("recording", "day", "digest")
+        pd.concat([_shared(table[column], rows, test) for rows, test in seen])
+        for column in ("recording", "day", "digest")
     )
     audit = Audit(
         unit=split.unit,
@@ -75,11 +76,10 @@ def audit_split(table: pd.DataFrame, split: Split, notes: Sequence[str] = ()) ->
     return audit
 
 
-def _shared(values: pd.Series, fold: Fold) -> pd.Series:
+def _shared(values: pd.Series, seen: np.ndarray, test: np.ndarray) -> pd.Series:
     """The test rows' values that training or validation rows have too."""
-    seen = set(values.iloc[np.concatenate([fold.train, fold.validation])]) - {""}
-    tested = values.iloc[fold.test]
-    return tested[tested.isin(seen)]
+    tested = values.iloc[test]
+    return tested[tested.isin(set(values.iloc[seen]) - {""})]
 
 
 def _day_accuracy(table: pd.DataFrame) -> float | None:

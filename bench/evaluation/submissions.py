@@ -26,7 +26,8 @@ from sagnac.bench.evaluation.predictions import (
 from sagnac.bench.evaluation.run import DatasetRecord, RouteRecord, Run, RunRecord, open_run, written_files
 from sagnac.bench.evaluation.scores import row_numbers
 from sagnac.bench.evaluation.splits import split_units
-from sagnac.errors import SagnacError, suggest
+from sagnac.data.schema import find_background
+from sagnac.errors import SagnacError
 
 log = logging.getLogger("sagnac")
 
@@ -121,10 +122,8 @@ def _label(submissions: Sequence[Submission], corpus: Corpus | None, record: Run
     record.classes = list(
         dict.fromkeys([*classes, *sorted({*pd.concat(one.table["predicted"] for one in submissions)})])
     )
-    if background is not None and background not in record.classes:
-        raise SagnacError(f"--background {background}: no such class; {suggest(background, record.classes)}")
-    by_name = None if are_all else next((name for name in record.classes if name.casefold() == "background"), None)
-    record.background_class = background or record.background_class or by_name
+    if background is not None or not (are_all or record.background_class):
+        record.background_class = find_background(record.classes, background)
 
 
 def _knows(one: Submission) -> tuple[bool, bool]:
