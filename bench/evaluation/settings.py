@@ -7,7 +7,8 @@ from typing import Any, Self, TypeVar
 from pydantic import Field, NonNegativeInt
 
 from sagnac.bench.evaluation.splits import SplitKind
-from sagnac.bench.routes.interface import Imbalance, SvmSettings, TrainingSettings
+from sagnac.bench.routes.interface import Imbalance, SvmSettings
+from sagnac.bench.routes.networks.settings import TrainingSettings
 from sagnac.bench.routes.registry import BUILT_IN
 from sagnac.bench.signals.align.lags import AlignmentSettings
 from sagnac.bench.signals.conditioning import PreprocessSettings
