@@ -7,7 +7,6 @@ says what trains and what is tested. `develop` gives other folds and draws, on w
 from pathlib import Path
 
 import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold
 
 import sagnac
 
@@ -45,6 +44,14 @@ def divided(data, train, test):
     return data.isel(segment=np.concatenate([train, test])).assign(split=("segment", split))
 
 
+def by_recording(data, folds, seed):
+    """The recordings of each class in turn, shuffled and dealt round the folds."""
+    rng, labels, recordings = np.random.default_rng(seed), data["label"].values, data["recording"].values
+    order = np.concatenate([rng.permutation(np.unique(recordings[labels == name])) for name in np.unique(labels)])
+    tested = [np.isin(recordings, order[fold::folds]) for fold in range(folds)]
+    return [divided(data, np.flatnonzero(~test), np.flatnonzero(test)) for test in tested]
+
+
 def few_shots(data, shots, seed, pool, test=None):
     """`shots` training segments of each class from the rows `pool`. Without `test`, the rest of them are tested."""
     rng, labels = np.random.default_rng(seed), data["label"].values[pool]
@@ -55,9 +62,7 @@ def few_shots(data, shots, seed, pool, test=None):
 def load(real, task, develop=False, draws=DRAWS):
     """One of `TASKS`; any number of shots may follow the dash. To `develop`, DVS keeps to its given training set."""
     if task == "fence":
-        data = fence(real)
-        labels, folds = data["label"].values, StratifiedGroupKFold(FENCE_FOLDS, shuffle=True, random_state=int(develop))
-        return [divided(data, *rows) for rows in folds.split(labels, labels, data["recording"].values)]
+        return by_recording(fence(real), FENCE_FOLDS, int(develop))
     name, shots = task.split("-")
     data = {"dvs": dvs, "hammer": hammer}[name](real)
     given = data["split"].values == "test"
