@@ -5,9 +5,8 @@ import unicodedata
 
 import numpy as np
 import pandas as pd
+import scipy  # loads its parts on first use
 import xxhash
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 QUIET_BLOCKS = 20
 """Into about how many blocks of time a long recording's background is cut."""
@@ -173,7 +172,8 @@ def connected(*keys: pd.DataFrame | pd.Series | np.ndarray) -> np.ndarray:
         rows.append(named)
         firsts.append(pd.Series(named).groupby(values[values != ""], sort=False).transform("first").to_numpy(dtype=int))
     edges = np.concatenate(rows), np.concatenate(firsts)
-    return connected_components(coo_array((np.ones(len(edges[0])), edges), shape=(n, n)), directed=False)[1]
+    graph = scipy.sparse.coo_array((np.ones(len(edges[0])), edges), shape=(n, n))
+    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
 
 
 def sample_marks(x: np.ndarray, live: np.ndarray) -> list[str]:

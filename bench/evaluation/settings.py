@@ -10,10 +10,8 @@ from sagnac.bench.evaluation.splits import SplitKind
 from sagnac.bench.routes.interface import Imbalance, SvmSettings
 from sagnac.bench.routes.networks.settings import TrainingSettings
 from sagnac.bench.routes.registry import BUILT_IN
-from sagnac.bench.signals.align.lags import AlignmentSettings
-from sagnac.bench.signals.conditioning import PreprocessSettings
-from sagnac.bench.signals.features import FeatureSettings
 from sagnac.bench.signals.sensors import Inputs
+from sagnac.bench.signals.settings import AlignmentSettings, FeatureSettings, PreprocessSettings
 from sagnac.settings import Settings, merge, read_toml, resolve
 
 

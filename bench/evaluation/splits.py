@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
 from sagnac.bench.evaluation import groups
 from sagnac.errors import SagnacError
@@ -206,6 +205,8 @@ def _misfit(held: np.ndarray, share: float) -> float:
 def _rotate(
     labels: pd.Series, group: np.ndarray, among: np.ndarray, folds: int, seed: int, unit: str
 ) -> list[np.ndarray]:
+    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold  # slow to load
+
     rows = np.flatnonzero(among)
     if folds > (available := len(set(group[rows]))):
         raise SagnacError(f"--folds is {folds}, but the data has {available} of its unit, the {unit}; use fewer folds")

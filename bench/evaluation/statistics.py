@@ -9,18 +9,19 @@ differences are paired.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy  # loads its parts on first use
 
 from sagnac.bench.evaluation import metrics
 
 LEVEL = 0.95
 ENDS = ("", "_low", "_high")
 """What follows a score's name in the columns of its value and its interval."""
-_Z = float(special.ndtri((1 + LEVEL) / 2))
+_Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
 _TIE = 1e-12
 
 
@@ -107,7 +108,7 @@ class Estimate:
             # A few groups that carry most errors hint at worse ones unseen, so that side has only their freedom.
             ends = np.array([_t(freedom), _t(min(freedom, max(support.carriers - 1, 2)))])
             down, up = (ends if value < 0.5 else ends[::-1]) * error / (value * (1 - value))
-            lower, higher = special.expit(special.logit(value) + np.array([-down, up]))
+            lower, higher = scipy.special.expit(scipy.special.logit(value) + np.array([-down, up]))
             low, high = min(low, lower), max(high, higher)
         return float(min(low, value)), float(max(high, value))
 
@@ -211,7 +212,7 @@ def _standard_error(moves: np.ndarray, support: Support, *by_seed: np.ndarray) -
 
 
 def _t(freedom: float) -> float:
-    return float(special.stdtrit(freedom, (1 + LEVEL) / 2))
+    return float(scipy.special.stdtrit(freedom, (1 + LEVEL) / 2))
 
 
 def _wilson(share: float, n: float) -> tuple[float, float]:
@@ -250,13 +251,13 @@ def gap(first: Estimate, second: Estimate, metric: str) -> Gap:
         steps, witnesses = np.zeros(1), support.groups
     freedom, size = min(freedom, max(witnesses - 1, 1)), abs(difference)
     unseen = _wilson(0, support._replace(witnesses=witnesses).independent)[1]
-    reach, p_value = max(_t(freedom) * error, unseen), 2 * special.stdtr(freedom, -size / max(error, _TIE))
+    reach, p_value = max(_t(freedom) * error, unseen), 2 * scipy.special.stdtr(freedom, -size / max(error, _TIE))
     if steps.sum() > _TIE:
         steps *= max(1, size / steps.sum())  # in macro-F1, a few segments can weigh more than their shares
         spread, continuity = np.linalg.norm(steps), (steps**2).sum() / steps.sum()
         reach, p_value = (
             max(reach, _Z * spread + continuity),
-            max(p_value, 2 * special.ndtr((continuity - size) / spread)),
+            max(p_value, 2 * scipy.special.ndtr((continuity - size) / spread)),
         )
     p_value = min(float(p_value), 1.0) if witnesses and size > _TIE else 1.0
     # With one or two witnesses, Student's t reaches further than the two scores' own intervals allow.
@@ -297,7 +298,7 @@ def unpaired_gap(first: Estimate, second: Estimate, metric: str) -> Gap:
     )
     difference = one - other
     down, up = np.hypot(one - one_low, other_high - other), np.hypot(one_high - one, other - other_low)
-    p_value = 2 * special.ndtr(-_Z * abs(difference) / max(down if difference > 0 else up, _TIE))
+    p_value = 2 * scipy.special.ndtr(-_Z * abs(difference) / max(down if difference > 0 else up, _TIE))
     return Gap(difference, difference - down, difference + up, float(p_value))
 
 

@@ -10,7 +10,7 @@ from sagnac.bench.report import paper
 from sagnac.bench.report.columns import counted, listed
 from sagnac.bench.report.page import Page
 from sagnac.bench.routes.registry import BUILT_IN
-from sagnac.bench.signals.conditioning import PreprocessSettings
+from sagnac.bench.signals.settings import PreprocessSettings
 
 _PARTS = {"train": "training", "validation": "validation", "test": "test"}
 

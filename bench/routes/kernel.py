@@ -6,10 +6,7 @@ from functools import cached_property
 from itertools import combinations
 
 import numpy as np
-import sklearn
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
-from sklearn.svm import SVC
+import scipy  # loads its parts on first use
 
 _ROWS_AT_ONCE = 1024
 
@@ -52,8 +49,10 @@ def _kernel(x: np.ndarray, vectors: np.ndarray, gamma: float, norms: np.ndarray 
 
 def fit_machine(kernel: np.ndarray, y: np.ndarray, c: float, weighted: bool) -> tuple[np.ndarray, np.ndarray]:
     """Weights (segment, pair) and biases (pair) such that `kernel @ weights + bias` are the decisions."""
+    import sklearn.svm  # slow to load, and predicting needs none of it
+
     with sklearn.config_context(assume_finite=True):
-        svc = SVC(C=c, kernel="precomputed", class_weight="balanced" if weighted else None).fit(kernel, y)
+        svc = sklearn.svm.SVC(C=c, kernel="precomputed", class_weight="balanced" if weighted else None).fit(kernel, y)
     pairs = list(combinations(range(len(svc.classes_)), 2))
     weights, owner = np.zeros((len(y), len(pairs))), y[svc.support_]
     for pair, (first, second) in enumerate(pairs):
@@ -96,7 +95,7 @@ def _shards(y: np.ndarray, count: int) -> list[np.ndarray]:
 def class_probabilities(decisions: np.ndarray, n_classes: int, sharpness: float, by_votes: bool) -> np.ndarray:
     """Coupled posteriors. With `by_votes` the class with the most votes trades places with the likeliest."""
     margins = _margins(decisions, n_classes)
-    probabilities = softmax(_logits(margins, sharpness), axis=1)
+    probabilities = scipy.special.softmax(_logits(margins, sharpness), axis=1)
     if by_votes:
         rows, elected, likeliest = np.arange(len(margins)), (margins > 0).sum(-1).argmax(1), probabilities.argmax(1)
         swapped = probabilities[rows, likeliest], probabilities[rows, elected]
@@ -113,9 +112,9 @@ def fit_sharpness(decisions: np.ndarray, y: np.ndarray, n_classes: int) -> tuple
     targets = np.where(np.arange(n_classes) == y[:, None], 1 - doubt, doubt / (n_classes - 1))
 
     def loss(log_sharpness: float) -> float:
-        return -np.vdot(targets, log_softmax(_logits(margins, np.exp(log_sharpness)), axis=1)) / len(y)
+        return -np.vdot(targets, scipy.special.log_softmax(_logits(margins, np.exp(log_sharpness)), axis=1)) / len(y)
 
-    best = minimize_scalar(loss, bounds=(-4, 4), method="bounded", options={"xatol": 0.02})
+    best = scipy.optimize.minimize_scalar(loss, bounds=(-4, 4), method="bounded", options={"xatol": 0.02})
     return float(np.exp(best.x)), float(best.fun)
 
 

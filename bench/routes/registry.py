@@ -10,7 +10,7 @@ from typing import Any
 from sagnac.bench.routes import plugins
 from sagnac.bench.routes.interface import Builder, Route, Storable, Task
 from sagnac.bench.routes.svm import SvmRoute
-from sagnac.bench.signals.features import FAMILIES
+from sagnac.bench.signals.settings import FAMILIES
 from sagnac.errors import SagnacError, suggest
 from sagnac.user_code import Reference
 

@@ -16,7 +16,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 import xarray as xr
 import xxhash
@@ -54,6 +53,8 @@ def prepare(
 
     A dataset at another rate than the front end's is resampled, and `samples` then crops each segment.
     """
+    import jax
+
     cache, source, batches = CacheFolder.of_user(), _Source(dataset, front_end, samples), batch_slices(dataset)
     processor = jax.default_backend(), jax.dtypes.canonicalize_dtype(float).name
     common = (fingerprint, samples, batches[0].stop, CODE_VERSION, *processor)

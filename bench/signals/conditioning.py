@@ -3,52 +3,19 @@
 import math
 from fractions import Fraction
 from functools import partial
-from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Shaped
-from pydantic import Field
 
+from sagnac.bench.signals.settings import MAX_RATE_RATIO, PASSBAND, PreprocessSettings
 from sagnac.data.schema import MISSING_ABOVE
 from sagnac.errors import SagnacError
-from sagnac.settings import Settings
 
-PASSBAND = 0.9
-"""The share of the band below a low-pass filter's cutoff that it leaves untouched."""
 STOPBAND_DB = 60.0
-MAX_RATE_RATIO = 1000
 WIENER_SAMPLES = 9
 _BLOCK = 32
-
-
-class PreprocessSettings(Settings):
-    detrend: Literal["linear", "constant"] = Field(
-        "linear", description="what is removed from each channel: linear (a fitted line) or constant (its mean)"
-    )
-    denoise: Literal["lowpass", "median", "wiener"] = Field(
-        "lowpass", description="lowpass (to band_hz); median adds a 3-sample median, wiener a local Wiener filter"
-    )
-    band_hz: float = Field(1500.0, gt=0, description="Hz; the band up to here is kept")
-    downsample: bool = Field(True, description="keep every n-th sample, with n as large as band_hz allows")
-
-    def cutoff(self, sample_rate_hz: float | None) -> float | None:
-        """The low-pass cutoff in cycles a sample; None where the rate is unknown or too low to need one."""
-        if sample_rate_hz is None:
-            return None
-        cutoff = self.band_hz / PASSBAND / sample_rate_hz
-        if 2 * cutoff * MAX_RATE_RATIO < 1:
-            raise SagnacError(
-                f"preprocess.band_hz is {self.band_hz:g}, too narrow for a rate of {sample_rate_hz:g} Hz; "
-                f"make it at least {math.ceil(PASSBAND * sample_rate_hz / 2 / MAX_RATE_RATIO)}"
-            )
-        return cutoff if cutoff * (2 - PASSBAND) < 0.5 else None
-
-    def factor(self, sample_rate_hz: float | None) -> int:
-        """Raw samples to a conditioned one."""
-        cutoff = self.cutoff(sample_rate_hz)
-        return int(round(0.5 / cutoff, 6)) if cutoff and self.downsample else 1
 
 
 def fill_gaps(x: Shaped[np.ndarray, "*rows time"]) -> Shaped[np.ndarray, "*rows time"]:

@@ -11,9 +11,10 @@ import pandas as pd
 import xarray as xr
 
 from sagnac.bench.signals.cache import prepare
-from sagnac.bench.signals.features import FAMILIES, feature_names
+from sagnac.bench.signals.features import feature_names
 from sagnac.bench.signals.frontend import FrontEnd, Steps
 from sagnac.bench.signals.rows import Rows
+from sagnac.bench.signals.settings import FAMILIES
 from sagnac.data.batches import fingerprint
 from sagnac.data.blocks import Block, Signals
 from sagnac.data.schema import DatasetLike, describe, is_simulated, open_dataset, segment_table

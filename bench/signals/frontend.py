@@ -1,21 +1,22 @@
-"""From raw segments to the views that routes take."""
+"""From raw segments to the views that routes take.
+
+The steps are imported where they run, so that planning a run, or refusing one, does not wait for JAX.
+"""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from jaxtyping import Shaped
 
-from sagnac.bench.signals.align.lags import AlignmentSettings, delay, estimate_lag
-from sagnac.bench.signals.conditioning import PreprocessSettings, condition, fill_gaps, resample, single_precision
-from sagnac.bench.signals.features import FAMILIES, FeatureSettings, cao, extract
 from sagnac.bench.signals.sensors import Inputs
+from sagnac.bench.signals.settings import FAMILIES, AlignmentSettings, FeatureSettings, PreprocessSettings
 from sagnac.errors import SagnacError, suggest
 from sagnac.settings import Settings
 
-_FROM_RAW: dict[str, Callable[[np.ndarray], Any]] = {"cao-statistics": cao.statistics, "cao-image": cao.image}
+_FROM_RAW = ("cao-statistics", "cao-image")
 VIEWS = ("signals", *FAMILIES, *_FROM_RAW, "raw")
 THREADS = min(os.cpu_count() or 1, 8)
 PART_SEGMENTS = 24
@@ -49,6 +50,8 @@ class FrontEnd(Steps):
 
     def at_own_rate(self, x: np.ndarray, rate_hz: float | None) -> np.ndarray:
         """Raw samples at `rate_hz`, resampled to this front end's rate where both are known."""
+        from sagnac.bench.signals.conditioning import resample
+
         return resample(x, rate_hz, self.sample_rate_hz) if rate_hz and self.sample_rate_hz else x
 
     def recipe(self, view: str) -> dict[str, Any]:
@@ -88,12 +91,15 @@ class FrontEnd(Steps):
         return {view: np.concatenate([part[view] for part in parts]) for view in views}
 
     def _compute_part(self, views: Sequence[str], otdr: np.ndarray, sagnac: Any) -> dict[str, np.ndarray]:
+        from sagnac.bench.signals.conditioning import condition, single_precision
+        from sagnac.bench.signals.features import cao, extract
+
         stored = [self._sensors(*pair) for pair in zip(otdr, sagnac, strict=True)]
         found = {"raw": _exactly(stored)} if "raw" in views else {}
         segments = [self._aligned(sensors) for sensors in stored] if set(views) - set(found) else []
         found |= {
             view: np.stack([np.concatenate([work(x) for x in sensors]) for sensors in segments])
-            for view, work in _FROM_RAW.items()
+            for view, work in zip(_FROM_RAW, (cao.statistics, cao.image), strict=True)
             if view in views
         }
         if set(views) - set(found):
@@ -104,12 +110,16 @@ class FrontEnd(Steps):
 
     def _sensors(self, otdr: np.ndarray, sagnac: Any) -> list[Shaped[np.ndarray, "channel time"]]:
         """The raw channels of each sensor in use, without gaps."""
+        from sagnac.bench.signals.conditioning import fill_gaps
+
         fibre = [fill_gaps(otdr)] if self.inputs.has_otdr else []
         return [*fibre, fill_gaps(sagnac)[None]] if self.inputs.has_loop else fibre
 
     def _aligned(self, sensors: list[np.ndarray]) -> list[np.ndarray]:
         if not self.aligns:
             return sensors
+        from sagnac.bench.signals.align.lags import delay, estimate_lag
+
         otdr, (sagnac,) = sensors
         return [otdr, delay(sagnac, round(estimate_lag(otdr, sagnac, self.quantity, self.alignment).samples))[None]]
 

@@ -13,7 +13,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from sagnac.bench.evaluation.experiment import Experiment, run_experiment
 from sagnac.bench.evaluation.run import Run, RunRecord
 from sagnac.bench.evaluation.settings import BenchSettings, load_settings
-from sagnac.bench.report.sweep import write_report
 from sagnac.bench.routes.registry import RouteChoice, RouteSpec, choose_routes
 from sagnac.data.batches import fingerprint
 from sagnac.data.schema import DatasetLike, describe, name_of, open_dataset, segment_table
@@ -108,6 +107,8 @@ class Study(ABC):
 
     def report(self, run: Run) -> list[str]:
         """Write the report, and give the main results in a few sentences."""
+        from sagnac.bench.report.sweep import write_report  # Matplotlib is slow to load
+
         return write_report(run, self.datasets)
 
     def recipe(self) -> dict[str, Any]:

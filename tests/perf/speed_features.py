@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from sagnac.bench.signals.features import FAMILIES, FeatureSettings, cao, extract
+from sagnac.bench.signals.features import cao, extract
+from sagnac.bench.signals.settings import FAMILIES, FeatureSettings
 from tests.bench.signals.features import reference
 from tests.perf.harness import compare
 

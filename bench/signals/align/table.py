@@ -5,21 +5,22 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from sagnac.bench.signals.align.correlate import float_engine
-from sagnac.bench.signals.align.lags import AlignmentSettings, Engine, estimate_lag
-from sagnac.bench.signals.conditioning import fill_gaps
+from sagnac.bench.signals.settings import AlignmentSettings
 from sagnac.data.batches import batch_slices, read_batch
 from sagnac.data.schema import DatasetLike, describe, name_of, open_dataset
 from sagnac.errors import SagnacError, suggest
 from sagnac.jobs import building_file, run_units
 from sagnac.settings import Settings, resolve
 from sagnac.tables import write_csv
+
+if TYPE_CHECKING:
+    from sagnac.bench.signals.align.lags import Engine
 
 ENGINES = ("float", "fixed", "rtl")
 
@@ -45,8 +46,8 @@ def align(
     `lag` is in samples, positive when the φ-OTDR stream is late. Where it is invalid, it is `alignment.fallback_lag`.
     `settings` holds `alignment.*` keys.
     """
-    source, correlator = open_dataset(dataset), _engine(engine)
-    chosen, header = resolve(_Config, {}, settings, "settings").alignment, describe(source)
+    chosen, source = resolve(_Config, {}, settings, "settings").alignment, open_dataset(dataset)
+    correlator, header = _engine(engine), describe(source)
     if not header.has_sagnac:
         raise SagnacError(
             f"{name_of(source)}: it has no Sagnac channel to align; import one with it, or simulate the `paper` preset"
@@ -64,10 +65,12 @@ def align(
     return table
 
 
-def _engine(name: str) -> Engine:
+def _engine(name: str) -> "Engine":
     if name not in ENGINES:
         raise SagnacError(f"--engine {name}: no such engine; {suggest(name, ENGINES)}")
     if name == "float":
+        from sagnac.bench.signals.align.correlate import float_engine
+
         return float_engine
     from sagnac.bench.signals.align.core_engines import fixed_engine, rtl_engine
 
@@ -75,8 +78,11 @@ def _engine(name: str) -> Engine:
 
 
 def _align_batch(
-    dataset: xr.Dataset, quantity: str, settings: AlignmentSettings, engine: Engine, segments: slice
+    dataset: xr.Dataset, quantity: str, settings: AlignmentSettings, engine: "Engine", segments: slice
 ) -> pd.DataFrame:
+    from sagnac.bench.signals.align.lags import estimate_lag
+    from sagnac.bench.signals.conditioning import fill_gaps
+
     otdr, sagnac = read_batch(dataset, segments)
     assert sagnac is not None
     lags = [

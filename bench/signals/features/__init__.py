@@ -2,44 +2,26 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Annotated
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
-from pydantic import Field
 
 from sagnac.bench.signals.features import bands, cao, complexity, statistics
-from sagnac.settings import Settings
+from sagnac.bench.signals.settings import FeatureSettings
 
-FAMILIES = ("time", "stft", "mpe", "zcr")
-"""The features of conditioned signals."""
 MIN_SAMPLES = 4
 """A shorter signal is padded with zeros to this length."""
 GROUP_SAMPLES = 1 << 18
 MAX_GROUP = 32
 
 
-class FeatureSettings(Settings):
-    stft_window: int = Field(
-        64, ge=16, le=65536, multiple_of=2, description="conditioned samples in the shortest STFT window"
-    )
-    bands_per_octave: int = Field(2, ge=1, le=12, description="STFT bands in each octave")
-    entropy_order: int = Field(4, ge=2, le=5, description="samples in each pattern of the permutation entropy")
-    scales: tuple[Annotated[int, Field(ge=1)], ...] = Field(
-        (1, 2, 4, 8, 16, 32),
-        min_length=1,
-        max_length=32,
-        description="conditioned samples averaged into one, for permutation entropy and zero crossings",
-    )
-
-
 def extract(
     signals: Float[np.ndarray, "segment channel time"], families: Sequence[str], settings: FeatureSettings
 ) -> dict[str, Float[np.ndarray, "segment channel n"]]:
-    """Any of the `FAMILIES`. Each is compiled alone, so its values do not depend on which others are wanted."""
+    """Any of the families. Each is compiled alone, so its values do not depend on which others are wanted."""
     size = min(max(GROUP_SAMPLES // signals[0].size, 1), MAX_GROUP)
     found: dict[str, list[Array]] = {family: [] for family in families}
     for start in range(0, len(signals) if families else 0, size):
