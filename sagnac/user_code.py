@@ -10,6 +10,9 @@ from typing import Any
 
 from sagnac.errors import SagnacError
 
+has_run = False
+"""Whether this process has loaded any of a user's code."""
+
 
 @dataclass(frozen=True)
 class Reference:
@@ -38,7 +41,8 @@ class Reference:
         return getattr(module, name)
 
     def module(self) -> ModuleType | SimpleNamespace:
-        home = self.text.rpartition(":")[0]
+        global has_run
+        has_run, home = True, self.text.rpartition(":")[0]
         is_file = home.endswith(".py")
         if self.folder is None:
             return SimpleNamespace(**runpy.run_path(home)) if is_file else import_module(home)

@@ -1,5 +1,7 @@
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import sagnac
 
@@ -23,3 +25,39 @@ def test_help_lists_every_command_and_loads_nothing_heavy():
 
 def test_every_public_name_is_callable_and_documented():
     assert [name for name in sagnac.__all__ if not (callable(item := getattr(sagnac, name)) and item.__doc__)] == []
+
+
+REFUSE = """
+import json, sys
+from sagnac.cli import main
+for arguments in json.loads(sys.argv[1]):
+    try:
+        main(arguments.split())
+    except SystemExit as stop:
+        heavy = {"dask", "flax", "jax", "matplotlib", "pint", "scipy.signal", "scipy.special", "sklearn"}
+        print(json.dumps([stop.code, sorted(heavy & set(sys.modules))]))
+"""
+MISTAKES = {
+    "bench DATA -o out --routes stft": "stft is not a route; did you mean stft-svm?",
+    "bench DATA -o out --set training.epoch=2": "training.epoch is not a setting; did you mean epochs?",
+    "bench DATA -o out --config lost.toml": "lost.toml: No such file",
+    "bench lost.zarr -o out": "lost.zarr: no such dataset",
+    "train DATA -o out --route fusion": "fusion is not a route",
+    "train lost.zarr -o out": "lost.zarr: no such dataset",
+    "align DATA -o out --set alignment.lag=2": "alignment.lag is not a setting",
+    "align lost.zarr -o out": "lost.zarr: no such dataset",
+    "predict lost DATA -o out": "lost: not a saved model",
+    "predict MODEL lost.zarr -o out": "lost.zarr: no such dataset",
+    "score lost.csv -o out": "lost.csv",
+    "info lost.zarr": "lost.zarr: no such dataset",
+}
+
+
+def test_a_wrong_route_key_or_path_is_refused_before_anything_heavy_loads(tmp_path):
+    stored = Path(__file__).parent / "format_1"
+    (tmp_path / "DATA").symlink_to(stored / "dataset.zarr")
+    (tmp_path / "MODEL").symlink_to(stored / "models" / "stft-svm")
+    command = [sys.executable, "-c", REFUSE, json.dumps(list(MISTAKES))]
+    lines = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.splitlines()
+    for (arguments, cause), (message, loaded) in zip(MISTAKES.items(), map(json.loads, lines), strict=True):
+        assert cause in message and not loaded, arguments

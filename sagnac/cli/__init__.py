@@ -22,6 +22,11 @@ def _tell_the_user() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Without `arguments`, the process is the command, and its settings are ours to make."""
+    if arguments is None:
+        from sagnac.jobs.process import become_command
+
+        become_command()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows gives a pipe or a file a code page, which lacks φ
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:

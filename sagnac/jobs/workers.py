@@ -19,6 +19,7 @@ import xxhash
 
 import sagnac
 from sagnac.errors import SagnacError
+from sagnac.jobs.process import share_gpu
 
 MAX_WORKERS = 1024
 PATIENCE_S = 3.0
@@ -207,6 +208,7 @@ def _run_packed(unit: bytes, work: bytes, job: str, version: str) -> Any:
         raise SagnacError(
             f"a worker has sagnac {_version()} and this command has {version}; install the same on all and restart them"
         )
+    share_gpu()
     with _jobs_lock:
         if job in _stopped:
             return None

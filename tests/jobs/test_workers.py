@@ -143,6 +143,12 @@ def test_a_failure_waits_for_the_units_on_a_schedulers_workers(threads_cluster, 
     assert (tmp_path / "late").exists()
 
 
+def test_a_worker_takes_gpu_memory_only_as_it_needs_it(threads_cluster, monkeypatch):
+    name = "XLA_PYTHON_CLIENT_PREALLOCATE"
+    monkeypatch.delenv(name, raising=False)
+    assert run_units(os.getenv, [name], "Asking") == ["false"]
+
+
 def test_a_scheduler_without_workers_is_reported_and_waited_for(threads_cluster, caplog):
     threads_cluster.scale(0)
     wait_for(lambda: not threads_cluster.scheduler.workers)
