@@ -8,24 +8,43 @@ import pytest
 from hypothesis import settings
 
 from sagnac.cli import main
+from sagnac.jobs import process
 
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 _cache = tempfile.TemporaryDirectory(prefix="sagnac-test-cache-")
 os.environ["SAGNAC_CACHE"] = _cache.name
+process.exempt_modules_from_collection()
+process.keep_compiled_code(Path(_cache.name, "compiled"))  # xdist's workers, and the commands that they run, inherit it
+
+QUICK_FOLDERS = {"data", "evaluation", "figures", "physics", "signals"}
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 
 
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would leave until last the files with few tests, the slowest
+
+
+def pytest_collection_modifyitems(items):
+    """The manual's examples first and the quick files last, so that no worker ends long after the other."""
+
+    def turn(item):
+        folders = item.nodeid.partition("::")[0].split("/")
+        return item.path.name != "test_docs.py", not QUICK_FOLDERS.isdisjoint(folders)
+
+    items.sort(key=turn)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_pdf_figures():
-    """Embedding their fonts takes half of a report's time. The test of a report's files asks for them again."""
-    from sagnac.bench.report import page  # JAX must load after the settings above
+    """They take a third of a report's time. The test of a report's files asks for them again."""
+    from sagnac.figures import export
 
     with pytest.MonkeyPatch.context() as patch:
-        every_suffix = page.VECTOR_SUFFIXES
-        patch.setattr(page, "VECTOR_SUFFIXES", (".svg",))
-        yield every_suffix
+        every_format = export.VECTOR_FORMATS
+        patch.setattr(export, "VECTOR_FORMATS", ("svg",))
+        yield every_format
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 """One self-contained page. Every text that it is given is shown as text."""
 
 import base64
-import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,19 +9,17 @@ from typing import Any
 import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.text import Text
-from PIL import Image
 
 from sagnac.bench.evaluation.run import RECORD, Run, RunRecord
 from sagnac.bench.evaluation.statistics import LEVEL
 from sagnac.bench.report.columns import Column, counted, listed
 from sagnac.bench.report.origin import origin as origin_of
 from sagnac.bench.report.table import Table
-from sagnac.figures.style import add_footnote, can_draw, save_figure
+from sagnac.figures.pool import Export, finish_exports
+from sagnac.figures.style import warn_of_missing_font
 from sagnac.tables import write_csv
 
-DPI = 150
-VECTOR_SUFFIXES = (".pdf", ".svg")
+_MEDIA_TYPES = {".png": "image/png", ".svg": "image/svg+xml"}
 _SCREEN_PIXELS_AN_INCH = 100
 _MOST_ROWS = 400
 _MOST_NAMED_DATASETS = 3
@@ -45,6 +42,7 @@ class Page:
         self.origin = origin_of(record) if record else ""
         self.routes = list(record.routes) if record and len(record.routes) == 1 else []
         self._blocks: list[dict[str, Any]] = []
+        self._exports: dict[str, Export] = {}
 
     def section(self, heading: str) -> None:
         self._add("section", text=heading)
@@ -114,20 +112,15 @@ class Page:
     def figure(
         self, name: str, figure: Figure, caption: str, *, origin: str | None = None, routes: Sequence[str] | None = None
     ) -> None:
-        """Also `figures/NAME.png`, `.pdf` and `.svg`."""
+        """Also `figures/NAME.png`, `.pdf` and `.svg`, once the page is written. `figure` must not change after this."""
         origin = self.origin if origin is None else origin
-        add_footnote(figure, _joined(f"{origin}." * bool(origin), _named(self.routes if routes is None else routes)))
-        file, kind, caption = self._file("figures", f"{name}.png"), "image/png", _opened(origin, caption)
-        _save_small_png(figure, file)
-        for suffix in VECTOR_SUFFIXES:
-            save_figure(figure, self._file("figures", name + suffix), dpi=DPI)
-        if not can_draw(text.get_text() for text in figure.findobj(Text)):
-            file, kind = file.with_suffix(".svg"), "image/svg+xml"  # the reader's fonts supply what ours lack
-        source = f"data:{kind};base64,{base64.b64encode(file.read_bytes()).decode()}"
+        footnote = _joined(f"{origin}." * bool(origin), _named(self.routes if routes is None else routes))
         width = round(figure.get_figwidth() * _SCREEN_PIXELS_AN_INCH)
-        self._add("figure", name=name, source=source, width=width, caption=caption)
+        self._exports[name] = Export(figure, footnote, self._file("figures", name))
+        self._add("figure", name=name, width=width, caption=_opened(origin, caption))
 
     def write(self) -> Path:
+        sources = dict(zip(self._exports, map(_embedded, finish_exports([*self._exports.values()])), strict=True))
         environment = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).parent),
             autoescape=True,
@@ -135,7 +128,7 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        html = environment.get_template("page.html").render(page=self, blocks=self._blocks)
+        html = environment.get_template("page.html").render(page=self, blocks=self._blocks, sources=sources)
         (self.folder / "report.html").write_text(html, encoding="utf-8")
         return self.folder / "report.html"
 
@@ -145,6 +138,12 @@ class Page:
     def _file(self, folder: str, name: str) -> Path:
         (self.folder / folder).mkdir(exist_ok=True)
         return self.folder / folder / name
+
+
+def _embedded(picture: Path) -> str:
+    if picture.suffix == ".svg":
+        warn_of_missing_font()
+    return f"data:{_MEDIA_TYPES[picture.suffix]};base64,{base64.b64encode(picture.read_bytes()).decode()}"
 
 
 def _opened(origin: str, caption: str) -> str:
@@ -157,11 +156,3 @@ def _named(routes: Sequence[str]) -> str:
 
 def _joined(*sentences: str) -> str:
     return " ".join(filter(None, sentences))
-
-
-def _save_small_png(figure: Figure, path: Path) -> None:
-    """With a palette, a third of the size and quicker to compress."""
-    pixels = io.BytesIO()
-    save_figure(figure, pixels, format="tiff", dpi=DPI)
-    image = Image.open(pixels).convert("RGB")
-    image.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(path, dpi=(DPI, DPI))

@@ -2,9 +2,9 @@
 
 import io
 import logging
-import textwrap
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import IO, Any
@@ -14,7 +14,6 @@ from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 from matplotlib.ticker import LogFormatterMathtext
@@ -24,6 +23,7 @@ PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 SEQUENTIAL_COLOURS = "viridis"
 FORMATS = ("png", "svg", "pdf")
 
+FONT = "DejaVu Sans"
 _CJK_FONTS = (
     "Noto Sans CJK SC",
     "Noto Sans CJK JP",
@@ -46,8 +46,12 @@ _SAVING: dict[Any, Any] = {"svg.fonttype": "none", "pdf.fonttype": 42, "image.co
 class PlainTextFigure(Figure):
     """A figure that never reads its text as maths, wherever and whenever it is drawn."""
 
+    is_finished = False
+    """Its text is plain already, and will not change."""
+
     def draw(self, renderer: RendererBase) -> None:
-        _make_plain(self)
+        if not self.is_finished:
+            make_plain(self)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", _MISSING_GLYPH)
             super().draw(renderer)
@@ -59,8 +63,8 @@ class PlainTextFigure(Figure):
         return image.getvalue()
 
 
-def _make_plain(figure: Figure) -> None:
-    """Make every label plain text, but for the powers of ten on log axes."""
+def make_plain(figure: Figure) -> list[Text]:
+    """Make every label plain text, but for the powers of ten on log axes, and list them all."""
     powers = {
         tick.label1
         for axes in figure.axes
@@ -68,12 +72,14 @@ def _make_plain(figure: Figure) -> None:
         if isinstance(axis.get_major_formatter(), LogFormatterMathtext)
         for tick in (*axis.get_major_ticks(), *axis.get_minor_ticks())
     }
-    for text in figure.findobj(Text):
+    texts = figure.findobj(Text)
+    for text in texts:
         if text not in powers and r"\mathdefault" not in text.get_text():
             text.set_parse_math(False)
             text.set_usetex(False)
             if text.get_fontfamily() == ["sans-serif"]:
                 text.set_fontfamily(_font_families())
+    return texts
 
 
 def new_figure(
@@ -101,32 +107,20 @@ def new_sheet(size_in: tuple[float, float]) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def add_footnote(figure: Figure, text: str) -> None:
-    """Lay the figure out for good, so that each format need only draw it, and add a strip at its foot for `text`."""
-    with warnings.catch_warnings():
+@contextmanager
+def drawing() -> Iterator[None]:
+    """The settings under which figures are laid out and saved."""
+    with matplotlib.rc_context(_SAVING), warnings.catch_warnings():
         warnings.filterwarnings("ignore", _MISSING_GLYPH)
-        _make_plain(figure)
-        width_in, height_in = figure.get_size_inches()
-        lines = textwrap.wrap(text, int(14 * width_in))
-        strip_in = 0.15 * len(lines) + 0.06 * bool(lines)
-        figure.set_size_inches(width_in, height_in + strip_in)
-        share = strip_in / (height_in + strip_in)
-        if isinstance(engine := figure.get_layout_engine(), ConstrainedLayoutEngine):
-            engine.set(rect=(0, share, 1, 1 - share))
-            engine.execute(figure)
-        else:
-            figure.axes[0].set_position((0, share, 1, 1 - share))
-    figure.set_layout_engine(None)
-    figure.text(0.05 / width_in, 0.04 / (height_in + strip_in), "\n".join(lines), fontsize=8.5, va="bottom")
+        yield
 
 
 def save_figure(figure: Figure, path: str | Path | IO[bytes], *, format: str | None = None, dpi: int = 130) -> None:
     """Write `figure` to a file or a buffer, in `format` or else the one its extension names."""
-    with matplotlib.rc_context(_SAVING), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", _MISSING_GLYPH)
+    with drawing():
         figure.savefig(path, format=format, dpi=dpi)
     if not can_draw(text.get_text() for text in figure.findobj(Text)):
-        _warn_of_missing_font()
+        warn_of_missing_font()
 
 
 def shorten(name: str, letters: int = 40) -> str:
@@ -149,7 +143,7 @@ def can_draw(texts: Iterable[str]) -> bool:
 @cache
 def _font_families() -> list[str]:
     installed = {font.name for font in fontManager.ttflist}
-    return ["DejaVu Sans", *(name for name in _CJK_FONTS if name in installed)]
+    return [FONT, *(name for name in _CJK_FONTS if name in installed)]
 
 
 @cache
@@ -159,7 +153,7 @@ def _letters_in_fonts() -> set[int]:
 
 
 @cache
-def _warn_of_missing_font() -> None:
+def warn_of_missing_font() -> None:
     logging.getLogger("sagnac").warning(
         "No installed font has every letter of the labels, so PNG and PDF figures show boxes for some. "
         "Install one that does (Noto Sans CJK for Chinese), or save as SVG."

@@ -51,7 +51,7 @@ def data():
 def run(data, no_pdf_figures):
     routes = {"stft-svm": "stft-svm", "<b>x</b>": nearest(4, epochs=3), "001": nearest(40), "NA": nearest(epochs=2)}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sagnac.bench.report.page.VECTOR_SUFFIXES", no_pdf_figures)
+        patch.setattr("sagnac.figures.export.VECTOR_FORMATS", no_pdf_figures)
         return benchmark(data, routes=routes, seeds=2, folds=2, settings=QUICK)
 
 

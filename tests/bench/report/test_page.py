@@ -71,7 +71,7 @@ def test_a_gap_keeps_its_sign_unless_it_rounds_to_zero(gap, written):
 
 
 def test_letters_that_no_font_has_reach_the_page_as_text(tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "can_draw", lambda texts: False)
+    monkeypatch.setattr("sagnac.figures.export.can_draw", lambda texts: False)
     report = page.Page(tmp_path, "title")
     report.figure("grid", grid_figure({"route": 100 * np.eye(6)}, AWKWARD, AWKWARD), "caption")
     (source,) = Reading(report.write()).links
