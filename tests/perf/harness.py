@@ -34,13 +34,13 @@ def seconds(call):
     return time.perf_counter() - start
 
 
-def measure(*arguments):
+def measure(*arguments, status=0, **options):
     """Seconds and peak MiB of a command. A child starts with its parent's peak, so call this from a light process."""
     start = time.perf_counter()
     command = [sys.executable, "-m", "sagnac", *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
+    _, ending, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(ending) == status, command
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 

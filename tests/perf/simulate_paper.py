@@ -1,4 +1,4 @@
-"""All of `sagnac simulate paper`, beside what NumPy and fftconvolve need for its backscatter kernel alone.
+"""All of `sagnac simulate paper`, beside what NumPy needs for its backscatter kernel alone.
 
 python -m tests.perf.simulate_paper OUTPUT.zarr [SEGMENTS]
 """
@@ -10,11 +10,11 @@ import sys
 from functools import partial
 
 from tests.perf.harness import seconds
-from tests.perf.speed_backscatter import convolved, inputs, on_every_core
+from tests.perf.speed_backscatter import inputs, on_every_core
 
 if __name__ == "__main__":
     output, segments = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 15_419
-    kernel = partial(on_every_core, convolved, *inputs(12, 10_000))
+    kernel = partial(on_every_core, *inputs(12, 10_000))
     command = [sys.executable, "-m", "sagnac", "simulate", "paper", "-o", output, "--segments", str(segments)]
     before = [seconds(kernel) for _ in range(50)]
     ours_s = seconds(partial(subprocess.run, command, check=True))

@@ -1,6 +1,10 @@
-"""`fusion-cnn` beside the same network in PyTorch: same weights, batches, file, augmentation and optimiser."""
+"""`fusion-cnn` beside the same network in PyTorch: same weights, batches, file, augmentation and optimiser.
+
+PyTorch runs eagerly and under `torch.compile`, which needs a C++ compiler. Its compilation is not timed.
+"""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +24,7 @@ SEGMENTS = 1600
 CALLS = 100
 SIZES = [(11, 256, 6), (12, 3334, 6), (13, 3334, 12)]
 """Channels, samples and channels in branch A: the DVS recordings, then `paper` without and with its loop."""
+BASELINES = {"PyTorch": lambda model: model, "`torch.compile`": partial(torch.compile, dynamic=False)}
 
 
 def comparisons():
@@ -32,11 +37,13 @@ def comparisons():
             branch_a=tuple(range(split)),
             branch_b=tuple(range(split, n_channels)),
         )
-        with tempfile.TemporaryDirectory() as folder:
-            yield from compare_on(task, Path(folder) / "signals.npy")
+        torch.compiler.reset()  # or after a few shapes it would fall back to eager
+        for baseline in BASELINES:
+            with tempfile.TemporaryDirectory() as folder:
+                yield from compare_on(task, Path(folder) / "signals.npy", baseline)
 
 
-def compare_on(task, path):
+def compare_on(task, path, baseline):
     rng = np.random.default_rng(0)
     labels = rng.integers(task.n_classes, size=SEGMENTS)
     signals = rng.standard_normal((SEGMENTS, task.n_channels, task.n_samples), np.float32)
@@ -45,13 +52,13 @@ def compare_on(task, path):
     train = Examples(Rows.open(path), labels)
     route = BUILT_IN["fusion-cnn"].build(task)
     route.learner.scales = fit_scales(train.x)
-    model = torch_networks.FusionCnn(route.learner.module, route.learner.scales)
+    model = BASELINES[baseline](torch_networks.FusionCnn(route.learner.module, route.learner.scales))
     size = f"{task.n_channels} x {task.n_samples:,}"
-    yield one_segment(route, model, signals[:CALLS, None], size)
-    yield one_epoch(route, model, train, path, f"{SEGMENTS:,} x {size}")
+    yield one_segment(route, model, signals[:CALLS, None], size, baseline)
+    yield one_epoch(route, model, train, path, f"{SEGMENTS:,} x {size}", baseline)
 
 
-def one_segment(route, model, segments, size):
+def one_segment(route, model, segments, size, baseline):
     """Many calls a round, since each library's idle threads spin for a while and would slow the other's next call."""
 
     def ours():
@@ -64,11 +71,11 @@ def one_segment(route, model, segments, size):
     def check(ours, theirs):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
-    options = {"baseline": "PyTorch", "target": 2, "check": check, "repeats": 11}
+    options = {"baseline": baseline, "target": 2, "check": check, "repeats": 11}
     return compare("`fusion-cnn`, one segment a call", f"{CALLS} x {size}", ours, theirs, **options)
 
 
-def one_epoch(route, model, train, path, size):
+def one_epoch(route, model, train, path, size, baseline):
     settings, rate = route.task.training, 1e-4
     order = np.random.default_rng(1).permutation(SEGMENTS).reshape(-1, settings.batch_size)
     route.learner.start(objective("plain", train.y, route.task.n_classes, 0), settings)
@@ -85,4 +92,4 @@ def one_epoch(route, model, train, path, size):
     def check(our_loss, their_loss):
         np.testing.assert_allclose(our_loss, their_loss, rtol=1e-2)
 
-    return compare("`fusion-cnn`, one epoch from disk", size, ours, theirs, baseline="PyTorch", target=2, check=check)
+    return compare("`fusion-cnn`, one epoch from disk", size, ours, theirs, baseline=baseline, target=2, check=check)
