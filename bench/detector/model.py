@@ -121,23 +121,6 @@ class Model:
         """(segment, class), from raw segments at the model's rate."""
         return np.asarray(self.route.predict_proba(self.inputs(otdr, sagnac)))
 
-    def threshold(self, nar: float | None) -> float | None:
-        """The alarm threshold that gave this nuisance alarm rate on validation data."""
-        if nar is None:
-            return None
-        if not 0 < nar < 1:
-            raise SagnacError(f"--nar is {nar:g}; it must be a fraction between 0 and 1, such as 0.01")
-        if not len(self.background_scores):
-            raise SagnacError("--nar: this model had no background in its validation data; leave the option out")
-        if nar * len(self.background_scores) < 1:
-            log.warning(
-                "The validation data had %d background segments, too few to resolve --nar %g: the threshold is their "
-                "highest score, and the true rate may be higher than asked.",
-                len(self.background_scores),
-                nar,
-            )
-        return alarm_threshold(self.background_scores, nar)
-
     def save(self, folder: Path) -> None:
         assert isinstance(self.route, Storable)
         folder.mkdir(parents=True, exist_ok=True)

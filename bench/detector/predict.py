@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from sagnac.bench.detector.compatibility import check_shape, check_signals
+from sagnac.bench.detector.compatibility import check_shape, conform
 from sagnac.bench.detector.model import Model, decide, open_model
+from sagnac.bench.detector.thresholds import nar_threshold
 from sagnac.bench.signals.sensors import find_faults
 from sagnac.data.batches import batch_slices, read_batch
 from sagnac.data.schema import DatasetLike, describe, name_of, open_dataset
@@ -39,10 +40,13 @@ def predict(
     """
     trained, dataset = open_model(model, route), open_dataset(data)
     card, header = trained.card, describe(dataset)
-    check_signals(card.acquisition, card.task.inputs, header, name_of(dataset), "the model")
+    name, kept_hz = name_of(dataset), card.front_end.preprocess.band_hz
+    dataset, notes = conform(dataset, name, card.acquisition, card.task.inputs, kept_hz, "the model")
     any_channels = card.any_channels or not card.task.inputs.has_otdr
-    check_shape(card.acquisition, header, name_of(dataset), "the model", any_channels)
-    threshold = trained.threshold(nar)
+    check_shape(card.acquisition, header, name, "the model", any_channels)
+    threshold = None if nar is None else nar_threshold(trained, nar)
+    for note in notes:
+        log.warning("%s", note)
     with building_file(output_path(output, "predictions.csv"), overwrite, "predict", inputs=[model, dataset]) as draft:
         work = partial(_label, trained, dataset, header.sample_rate_hz, threshold)
         table = pd.concat(run_units(work, batch_slices(dataset, BATCH_BYTES), "Predicting"), ignore_index=True)

@@ -13,6 +13,7 @@ from scipy import ndimage
 
 from sagnac.bench.detector.compatibility import check_signals
 from sagnac.bench.detector.model import Model, decide, open_model
+from sagnac.bench.detector.thresholds import nar_threshold
 from sagnac.bench.detector.windows import Scanner, StepResult
 from sagnac.data.schema import DatasetLike, Header, describe, name_of, open_dataset
 from sagnac.errors import SagnacError
@@ -107,7 +108,7 @@ def scan(
     A network of your own needs its builder as `route`: see `open_model`.
     """
     trained, path = open_model(model, route), output_path(output, "events.csv")
-    threshold = trained.threshold(nar)
+    threshold = None if nar is None else nar_threshold(trained, nar)
     if not 0 <= min_excess_db <= 200:
         raise SagnacError(f"--min-excess-db is {min_excess_db:g}; it must be between 0 and 200")
     if path.suffix.lower() == ".png":

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 import xxhash
 
-from sagnac.bench.detector.compatibility import Acquisition, check_shape, check_signals
+from sagnac.bench.detector.compatibility import Acquisition, check_shape, conform
 from sagnac.bench.evaluation.groups import LANDMARKS, sample_marks
 from sagnac.bench.evaluation.settings import BenchSettings
 from sagnac.bench.evaluation.splits import Split, make_split
@@ -107,7 +107,8 @@ class Corpus:
     @cached_property
     def identity(self) -> str:
         """Changes with any sample, label or other column."""
-        text = json.dumps([self.fingerprints, self.classes, self.background_class, self.acquisition.model_dump()])
+        signals = self.acquisition.model_dump(exclude={"channel_spacing_m", "gauge_length_m", "band_hz", "datasets"})
+        text = json.dumps([self.fingerprints, self.classes, self.background_class, signals])
         return xxhash.xxh3_128_hexdigest(text.encode() + pd.util.hash_pandas_object(self.table).to_numpy().tobytes())
 
     def recipe(self, settings: BenchSettings) -> dict[str, Any]:
@@ -134,9 +135,12 @@ def open_corpus(
     inputs = _inputs(settings, headers.values())
     # The slowest sets the rate, so that no dataset can be told by the band that it lacks.
     reference = min(training, key=lambda name: training[name].sample_rate_hz or 0)
-    acquisition = Acquisition.of(headers[reference])
+    acquisition, differences = Acquisition.of(datasets[reference], list(training)), []
     for name, header in headers.items():
-        check_signals(acquisition, inputs, header, name, reference)
+        if name != reference or (inputs.has_loop and not header.has_sagnac):
+            kept_hz = settings.preprocess.band_hz
+            datasets[name], notes = conform(datasets[name], name, acquisition, inputs, kept_hz, reference)
+            differences += notes
         check_shape(acquisition, header, name, reference, any_channels=not inputs.has_otdr)
     _branches(settings, inputs, acquisition.n_channels)
     background = _background(headers, classes)
@@ -163,7 +167,7 @@ def open_corpus(
         background,
         acquisition,
         FrontEnd(sample_rate_hz=acquisition.sample_rate_hz, quantity=acquisition.quantity, inputs=inputs, **shared),
-        _notes(table, dead, gaps, headers, acquisition),
+        _notes(table, dead, gaps, headers, acquisition) + differences,
     )
 
 

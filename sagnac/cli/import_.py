@@ -25,6 +25,17 @@ def _option(name: str, metavar: str, text: str) -> Any:
     return Option(name, metavar=metavar, help=text, show_default=False)
 
 
+Units = Annotated[str | None, _option("--units", "U", "Units of the samples, such as rad.")]
+Dtype = Annotated[str | None, _option("--dtype", "TYPE", "Of a headerless file, such as int16 or >f4.")]
+ChannelCount = Annotated[int | None, _option("--channel-count", "N", "Channels in a headerless file.")]
+NameTime = Annotated[str | None, _option("--name-time", "FORMAT", "The start in a name, such as %H%M%S.")]
+Date = Annotated[str | None, _option("--date", "YYYY-MM-DD", "Where names or logs give only a time.")]
+Channels = Annotated[str | None, _option("--channels", "RANGE", "Keep only these: 10:22, or middle:12.")]
+SagnacRate = Annotated[float | None, _option("--sagnac-rate", "HZ", "Its rate, if another.")]
+Timezone = Annotated[str | None, _option("--timezone", "ZONE", "Of logs, names and days; default UTC.")]
+GaugeLength = Annotated[float | None, _option("--gauge-length", "M", "Metres over which a channel measures.")]
+
+
 @app.command("import")
 def import_(
     path: Annotated[Path, Argument(metavar="PATH", help="A file, a folder or a CSV manifest.")],
@@ -32,17 +43,18 @@ def import_(
     events: Annotated[Path | None, _option("--events", "LOG.csv", "A log of the events in the files.")] = None,
     sample_rate: SampleRate = None,
     quantity: Quantity = None,
-    units: Annotated[str | None, _option("--units", "U", "Units of the samples, such as rad.")] = None,
+    units: Units = None,
     spacing: ChannelSpacing = None,
+    gauge_length: GaugeLength = None,
     variable: Variable = None,
     time_axis: TimeAxis = None,
-    dtype: Annotated[str | None, _option("--dtype", "TYPE", "Of a headerless file, such as int16 or >f4.")] = None,
-    channel_count: Annotated[int | None, _option("--channel-count", "N", "Channels in a headerless file.")] = None,
-    name_time: Annotated[str | None, _option("--name-time", "FORMAT", "The start in a name, such as %H%M%S.")] = None,
-    date: Annotated[str | None, _option("--date", "YYYY-MM-DD", "Where names or logs give only a time.")] = None,
-    channels: Annotated[str | None, _option("--channels", "RANGE", "Keep only these: 10:22, or middle:12.")] = None,
+    dtype: Dtype = None,
+    channel_count: ChannelCount = None,
+    name_time: NameTime = None,
+    date: Date = None,
+    channels: Channels = None,
     sagnac_channel: SagnacChannel = None,
-    sagnac_rate: Annotated[float | None, _option("--sagnac-rate", "HZ", "Its rate, if another.")] = None,
+    sagnac_rate: SagnacRate = None,
     segment_length: Annotated[int | None, _option("--segment-length", "N", "Cut in time, every N samples.")] = None,
     segment_channels: Annotated[int | None, _option("--segment-channels", "N", "Cut along the fibre too.")] = None,
     whole: Annotated[bool, Option("--whole", help="Keep each unbroken record as one segment.")] = False,
@@ -52,7 +64,7 @@ def import_(
     background: Annotated[str | None, _option("--background", "NAME", "The class that raises no alarm.")] = None,
     unlogged: Annotated[str | None, _option("--unlogged", "background|skip", "Time outside the events.")] = None,
     margin: Annotated[float | None, _option("--margin", "SECONDS", "Not background, around an event.")] = None,
-    timezone: Annotated[str | None, _option("--timezone", "ZONE", "Of logs, names and days; default UTC.")] = None,
+    timezone: Timezone = None,
     append: Annotated[bool, Option("--append", help="Add to the dataset what it does not hold yet.")] = False,
     skip_bad: Annotated[bool, Option("--skip-bad", help="Import the good files, and record the bad.")] = False,
     overwrite: Overwrite = False,
@@ -73,6 +85,7 @@ def import_(
             quantity=quantity,
             units=units,
             channel_spacing_m=spacing,
+            gauge_length_m=gauge_length,
             variable=variable,
             time_axis=time_axis,
             dtype=dtype,

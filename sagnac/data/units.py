@@ -16,6 +16,16 @@ FIRST_CLOCK_NS = 315_532_800 * 10**9
 """The start of 1980. An earlier time counts from the start of a take, or from an unknown midnight."""
 
 _HERTZ = {"hz": "Hz", "khz": "kHz", "mhz": "MHz", "ghz": "GHz"}
+_SPELLINGS: tuple[tuple[str, Any], ...] = (
+    (r"^\[(.*)\]$", r"\1"),
+    (r"(?i)(milli|micro|nano|pico)[ _-]?(?=strain|rad)", lambda found: found[1].lower()),
+    (r"(?i)strain|rad(ian)?|second|degree|count", lambda found: found[0].lower()),
+    (r"(?<=[a-z]{3})S\b|(?<=/)S(EC)?\b|(?<=/ )S(EC)?\b", "s"),
+    (r"ɛ|(?<=\b[nuµμ])e\b", "ϵ"),
+    (r"^(/|per )", "1/"),
+    (r"(?<=\b[ms])-(\d)\b", r"^-\1"),
+)
+"""Ways of writing a unit that pint does not read, such as `Nano-strain/S`, `ue`, `/s` and `nm m-1 s-1`."""
 _POWER = r"(?:\*\*|\^) ?-?\d(?![\d.]| ?(?:\*\*|\^))"
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _WITH_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[.,'’\s])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
@@ -53,6 +63,8 @@ def in_symbols(unit: str) -> str:
 @lru_cache(maxsize=256)
 def _root(unit: str) -> tuple[float, Any, str] | None:
     """A unit's size in base units, those units, and its symbols."""
+    for typed, standard in _SPELLINGS:
+        unit = re.sub(typed, standard, unit[:65].strip())
     plain, powers = re.subn(_POWER, "", unit)
     if not 0 < len(unit) <= 64 or powers > 3 or re.search(r"\*\*|\^", plain):  # pint would work out 9**9**9
         return None

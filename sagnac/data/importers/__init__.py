@@ -29,9 +29,9 @@ def import_data(
     """Import a file, a folder or a CSV manifest as a dataset, and open it.
 
     `events` is a CSV log of what happened in the files. `options` are the fields of `ImportOptions`: sample_rate_hz,
-    quantity, units, channel_spacing_m, variable, time_axis, dtype, channel_count, name_time, date, channels,
-    sagnac_channel, sagnac_rate_hz, segment_length, segment_channels, whole, layout, label, rename, background_class,
-    unlogged, margin_s, timezone and skip_bad.
+    quantity, units, channel_spacing_m, gauge_length_m, variable, time_axis, dtype, channel_count, name_time, date,
+    channels, sagnac_channel, sagnac_rate_hz, segment_length, segment_channels, whole, layout, label, rename,
+    background_class, unlogged, margin_s, timezone and skip_bad.
     """
     settings = read_options(options)
     if append and (overwrite or output is None):

@@ -42,6 +42,7 @@ class ImportOptions(Settings):
     quantity: str | None = Field(None, description="What the samples measure: intensity, phase, strain_rate...")
     units: str | None = Field(None, description="Units of the samples.")
     channel_spacing_m: float | None = Field(None, gt=0, description="Distance between channels.")
+    gauge_length_m: float | None = Field(None, gt=0, description="The length over which a channel measures.")
     variable: str | None = Field(None, description="The array to read, in files that hold several.")
     time_axis: int | None = Field(None, ge=-2, le=1, description="The axis of an array along which time runs.")
     dtype: str | None = Field(None, description="The type of the samples in headerless files, such as int16 or >f4.")

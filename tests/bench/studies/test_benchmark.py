@@ -144,7 +144,7 @@ def test_a_test_dataset_is_matched_by_class_name_and_resampled():
     [
         (lambda d: d.assign(otdr=d["otdr"].assign_attrs(quantity="intensity")), "its quantity is intensity"),
         (lambda d: d.assign(otdr=d["otdr"].assign_attrs(quantity="unknown")), "--quantity"),
-        (lambda d: d.assign(otdr=d["otdr"].assign_attrs(units="mrad")), "its unit is mrad"),
+        (lambda d: d.assign(otdr=d["otdr"].assign_attrs(units="counts")), "its unit is counts"),
         (lambda d: d.assign_attrs(sample_rate_hz=None), "--sample-rate"),
         (lambda d: d.isel(channel=[0, 1]), "it has 2 channels"),
         (lambda d: d.isel(time=slice(200)), "--segment-length 256"),

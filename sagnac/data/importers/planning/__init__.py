@@ -22,7 +22,7 @@ STATED = {
     "quantity": ("quantity", "--quantity"),
     "units": ("unit", "--units"),
     "channel_spacing_m": ("channel spacing in metres", "--channel-spacing"),
-    "gauge_length_m": ("gauge length in metres", ""),
+    "gauge_length_m": ("gauge length in metres", "--gauge-length"),
 }
 """The meaning and the option of each value that files may state."""
 

@@ -1,0 +1,96 @@
+"""Alarm thresholds: from a model's validation data, and from the events of a quiet record."""
+
+import logging
+import math
+
+import numpy as np
+
+from sagnac.bench.detector.model import Model, alarm_threshold
+from sagnac.errors import SagnacError
+
+log = logging.getLogger("sagnac")
+
+DEFAULT_NAR = 1e-4
+"""Of a scan. With windows of a second on a kilometre of fibre, it is about one false window in ten minutes."""
+HIT_NAR = 0.02
+"""At most this share of the validation background would count as hits, or false ones would join events up."""
+MOST_LOG_ODDS = 30.0
+_FEWEST_IN_TAIL, _MOST_IN_TAIL = 5, 30
+_SHOWN_BY = -math.log(0.05)
+"""With no alarm, a record bounds the rate at 95% once this many were allowed in it."""
+
+
+def log_odds(scores: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        scores = np.clip(scores, 0, 1, dtype=np.float64)
+        return np.clip(np.log(scores) - np.log1p(-scores), -MOST_LOG_ODDS, MOST_LOG_ODDS)
+
+
+def nar_threshold(model: Model, nar: float) -> float:
+    """The alarm score that a share `nar` of the model's validation background exceeds."""
+    scores = model.background_scores
+    if not 0 < nar < 1:
+        raise SagnacError(f"--nar is {nar:g}; it must be a fraction between 0 and 1, such as 0.01")
+    if not len(scores):
+        raise SagnacError("--nar: this model had no background in its validation data; leave the option out")
+    if nar * len(scores) >= 1 - 1e-9:
+        return alarm_threshold(scores, nar)
+    log.warning(
+        "The validation data had %d background segments, too few to show --nar %g. The threshold is extrapolated "
+        "from their highest scores, and the true rate may be higher than asked.",
+        len(scores),
+        nar,
+    )
+    return max(1 / (1 + math.exp(-_extrapolated(scores, nar))), float(scores.max()))
+
+
+def _extrapolated(scores: np.ndarray, nar: float) -> float:
+    """In log odds, along an exponential tail, and never under even odds or the highest score."""
+    ranked = np.sort(log_odds(scores))[::-1]
+    size = min(max(len(ranked) // 20, _FEWEST_IN_TAIL), _MOST_IN_TAIL, len(ranked) - 1)
+    if size < 1:
+        return float(ranked.max(initial=0))
+    # From the median gap, since a few loud nuisances would stretch the mean.
+    scale = np.median(ranked[:size] - ranked[size]) / math.log(2)
+    return min(max(0, ranked[0], ranked[size] + scale * math.log(size / len(ranked) / nar)), MOST_LOG_ODDS)
+
+
+def hit_threshold(model: Model) -> float:
+    """The log odds above which a window is part of an event. No option moves it, so none can split an event."""
+    return max(0.0, float(log_odds(np.array(alarm_threshold(model.background_scores, HIT_NAR)))))
+
+
+def event_threshold(model: Model, nar: float | None) -> float:
+    """The score above which an event is an alarm."""
+    scores = model.background_scores
+    if nar is not None:
+        return max(0.0, float(log_odds(np.array(nar_threshold(model, nar)))))
+    if DEFAULT_NAR * len(scores) >= 1:
+        return event_threshold(model, DEFAULT_NAR)
+    return _extrapolated(scores, DEFAULT_NAR)
+
+
+def quiet_threshold(scores: np.ndarray, hours: float, per_hour: float, default: float) -> float:
+    """The lowest threshold that leaves at most `per_hour` of the events with these `scores` in `hours` of quiet."""
+    allowed, ranked = math.floor(per_hour * hours + 1e-9), np.sort(scores)[::-1]
+    threshold = float(ranked[allowed]) if allowed < len(ranked) else 0.0
+    if allowed == 0:
+        threshold = max(threshold, default)
+    if per_hour * hours < _SHOWN_BY:
+        log.warning(
+            "The quiet record stands for %s of this fibre, too short to show %g alarms an hour; that takes %s. "
+            "The threshold leaves %d alarms in it, and the true rate may be higher than asked.",
+            _duration(hours),
+            per_hour,
+            _duration(_SHOWN_BY / per_hour),
+            (ranked > threshold).sum(),
+        )
+    else:
+        log.info("The threshold leaves %d alarms in %s of quiet.", (ranked > threshold).sum(), _duration(hours))
+    return threshold
+
+
+def _duration(hours: float) -> str:
+    if hours < 1 / 30:
+        return f"{hours * 3600:.3g} seconds"
+    return f"{hours * 60:.3g} minutes" if hours < 2 else f"{hours:,.1f} hours"
