@@ -7,9 +7,9 @@ import shlex
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import xxhash
@@ -25,9 +25,10 @@ from sagnac.settings import Settings
 
 log = logging.getLogger("sagnac")
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 BATCH = 256
 _SCORES = "validation_background_scores"
+MARKS = "training_marks"
 
 
 def alarm_scores(probabilities: np.ndarray, background: int) -> np.ndarray:
@@ -71,6 +72,23 @@ class ModelCard(Settings):
         return self.builder is None and BUILT_IN[self.built_in or self.route].any_channels
 
 
+@runtime_checkable
+class Network(Storable, Protocol):
+    """A route that can be fine-tuned. Asking for this, and not for its class, spares other routes Flax's import."""
+
+    def weights(self) -> dict[str, np.ndarray]: ...
+
+    def start_from(self, weights: Mapping[str, np.ndarray]) -> None: ...
+
+
+class Stored(NamedTuple):
+    """What a model's folder holds."""
+
+    card: ModelCard
+    arrays: dict[str, np.ndarray]
+    version: int = FORMAT_VERSION
+
+
 @dataclass
 class Model:
     card: ModelCard
@@ -79,12 +97,18 @@ class Model:
     """Alarm scores of the background segments in the validation data."""
     build: Builder | None = None
     """The user's builder, if it was opened with one."""
+    marks: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    """Hashes of the segments and recordings that a network has learnt from. None were kept before version 4."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker builds a user's network again, since only the builder knows where its classes are found."""
         if self.build is None or not isinstance(self.route, Storable):
-            return Model, (self.card, self.route, self.background_scores)
-        return _restore, (self.card, self.build, self.route.state() | {_SCORES: self.background_scores})
+            return Model, (self.card, self.route, self.background_scores, None, self.marks)
+        return _restore, (Stored(self.card, self._arrays()), self.build)
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        assert isinstance(self.route, Storable)
+        return self.route.state() | {_SCORES: self.background_scores, MARKS: self.marks}
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -122,9 +146,8 @@ class Model:
         return np.asarray(self.route.predict_proba(self.inputs(otdr, sagnac)))
 
     def save(self, folder: Path) -> None:
-        assert isinstance(self.route, Storable)
         folder.mkdir(parents=True, exist_ok=True)
-        np.savez(folder / "arrays.npz", allow_pickle=False, **self.route.state(), **{_SCORES: self.background_scores})
+        np.savez(folder / "arrays.npz", allow_pickle=False, **self._arrays())
         card = self.card.model_copy(update={"takes": self.route.takes})
         (folder / "model.json").write_text(card.model_dump_json(indent=1), encoding="utf-8")
 
@@ -150,7 +173,18 @@ def open_model(source: Model | str | Path, route: Any = None) -> Model:
         if route is not None:
             raise SagnacError("route= is for a model's folder, and this model is open already; leave it out")
         return source
-    folder = _find(Path(source).expanduser())
+    folder = find_model(source)
+    stored = read_model(folder)
+    if stored.card.builder is not None:
+        return _with_builder(folder, stored, stored.card.builder, route)
+    name = stored.card.built_in or stored.card.route
+    if route not in (None, name):
+        raise SagnacError(f"{folder}: it is the built-in route {name}, which needs no builder; leave out --route")
+    with _reading(folder):
+        return _restore(stored, BUILT_IN[name].build)
+
+
+def read_model(folder: Path) -> Stored:
     with _reading(folder):
         fields = json.loads((folder / "model.json").read_bytes())
         if (version := fields["format_version"]) not in range(1, FORMAT_VERSION + 1):
@@ -159,20 +193,13 @@ def open_model(source: Model | str | Path, route: Any = None) -> Model:
                 "upgrade sagnac"
             )
         card = ModelCard.model_validate(fields | {"format_version": FORMAT_VERSION})
-        with np.load(folder / "arrays.npz", allow_pickle=False) as stored:
-            arrays = dict(stored) | (_unstated_in_version_1(card) if version == 1 else {})
-        if card.builder is None:
-            name = card.built_in or card.route
-            if route not in (None, name):
-                raise SagnacError(
-                    f"{folder}: it is the built-in route {name}, which needs no builder; leave out --route"
-                )
-            return _restore(card, BUILT_IN[name].build, arrays)
-    return _with_builder(folder, card, card.builder, route, arrays)
+        with np.load(folder / "arrays.npz", allow_pickle=False) as arrays:
+            return Stored(card, {MARKS: np.empty(0, np.uint64), **arrays}, version)
 
 
-def _find(folder: Path) -> Path:
+def find_model(source: str | Path) -> Path:
     """`RUN/models/ROUTE` also serves where the route's name could not be its folder's."""
+    folder = Path(source).expanduser()
     runs_models = [parent for parent in folder.parents if parent.name == "models"]
     for found in (folder, *(models / folder_name(folder.relative_to(models).as_posix()) for models in runs_models)):
         if (found / "model.json").is_file():
@@ -192,9 +219,7 @@ def _reading(folder: Path) -> Iterator[None]:
         raise SagnacError(f"{folder}: the model is damaged ({cause}); copy it again, or train it again") from None
 
 
-def _with_builder(
-    folder: Path, card: ModelCard, trained: BuilderCard, route: Any, arrays: Mapping[str, np.ndarray]
-) -> Model:
+def _with_builder(folder: Path, stored: Stored, trained: BuilderCard, route: Any) -> Model:
     if route is None:
         command = shlex.join(
             ["sagnac", "predict", str(folder), "D.zarr", "-o", "predictions.csv", "--route", trained.name]
@@ -204,10 +229,10 @@ def _with_builder(
             f"trust that code, name it: `{command}`, the same --route for `scan`, or route= in Python"
         )
     (spec,) = choose_routes([route])
-    built, remedy = spec.build(card.task), f"give the builder as it was in training, {trained.name}"
+    built, remedy = spec.build(stored.card.task), f"give the builder as it was in training, {trained.name}"
     with _reading(folder):
         try:
-            model = _restore(card, lambda task: built, arrays)
+            model = _restore(stored, lambda task: built)
         except MisfitError as error:
             raise SagnacError(f"{folder}: {spec.name} does not fit it ({error}); {remedy}") from None
     if spec.builder is None or spec.builder.differs_from(trained):
@@ -220,17 +245,27 @@ def _with_builder(
     return replace(model, build=spec.build)
 
 
-def _restore(card: ModelCard, build: Builder, arrays: Mapping[str, np.ndarray]) -> Model:
-    route = build(card.task)
+def _restore(stored: Stored, build: Builder) -> Model:
+    card, arrays = stored.card, dict(stored.arrays)
+    route, scores, marks = build(card.task), arrays.pop(_SCORES), arrays.pop(MARKS)
     if not isinstance(route, Storable):
         raise MisfitError("it makes no network")
-    if card.takes and route.takes != card.takes:
+    if card.builder is not None and card.takes and route.takes != card.takes:
         raise MisfitError(f"it takes {', '.join(route.takes)}, and the model {', '.join(card.takes)}")
-    route.load_state({name: array for name, array in arrays.items() if name != _SCORES})
-    return Model(card, route, arrays[_SCORES])
+    if isinstance(route, Network):
+        arrays = _unstated(stored, route) | arrays
+    route.load_state(arrays)
+    return Model(card, route, scores, marks=marks)
 
 
-def _unstated_in_version_1(card: ModelCard) -> dict[str, np.ndarray]:
-    """Only `robust-net` was trained on mended phase then."""
-    fibre_phase = card.task.quantity == "phase" and card.task.inputs.has_otdr
-    return {"mending": np.array(card.route == "robust-net" and fibre_phase)}
+def _unstated(stored: Stored, untrained: Network) -> dict[str, np.ndarray]:
+    """The arrays that a network of an earlier version lacks."""
+    arrays, task = {}, stored.card.task
+    if stored.version < 4:
+        # It had one opinion. The parts that give the others stay untrained, and an untrained route gives them no trust.
+        arrays = {name: x for name, x in untrained.state().items() if re.search(r"^trust$|\.(alone|probes)\.", name)}
+    if stored.version < 2:
+        # Only `robust-net` was trained on mended phase.
+        fibre_phase = task.quantity == "phase" and task.inputs.has_otdr
+        arrays["mending"] = np.array(stored.card.route == "robust-net" and fibre_phase)
+    return arrays

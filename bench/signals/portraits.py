@@ -69,7 +69,8 @@ class Viewer:
             return int(members[len(members) // 2])
         few = members[((np.arange(count) + 0.5) * len(members) / count).astype(int)]
         otdr = self.dataset["otdr"].variable[few][..., self.samples].values
-        power = self._octave_power(xr.Variable(("channel", "time"), otdr.reshape(-1, otdr.shape[-1])))
+        rows = otdr.reshape(-1, otdr.shape[-1])
+        power = self._octave_power(xr.Variable(("channel", "time"), rows, fastpath=True))  # or xarray loads Dask
         peaks = np.fmax.reduce(power, axis=1).reshape(count, self.header.n_channels, -1)
         with np.errstate(divide="ignore", invalid="ignore"):
             if quantile == 1:

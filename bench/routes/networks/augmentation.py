@@ -8,6 +8,7 @@ from jaxtyping import Float
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sagnac.bench.routes.interface import Examples, Task
+from sagnac.bench.routes.networks.settings import AugmentationKind
 from sagnac.bench.routes.networks.trainer import Arguments
 
 GAIN_SPREAD_DB = 3.0
@@ -146,23 +147,24 @@ class RobustAugmentation:
         rows = np.flatnonzero(train.y == task.classes.index(task.background_class))
         count = min(len(rows), max(BACKGROUND_BYTES // (4 * math.prod(train.x.shape[1:])), 1))
         x = train.x[rows[np.linspace(0, len(rows) - 1, count).astype(int)]]
+        x = (x - x.mean(axis=2, keepdims=True)).astype(np.float32, copy=False)
         unrest = np.array([_unrest(self._sensors(segment)[0]) for segment in x])
         self._backgrounds = x[unrest <= np.quantile(unrest, CALM_SHARE)]
 
-    def __call__(self, rng: np.random.Generator, x: np.ndarray) -> Arguments:
-        """The changed batch, and the draws by which the network warps its spectrograms."""
+    def __call__(self, rng: np.random.Generator, x: np.ndarray) -> np.ndarray:
         changed = aligned_empty(x.shape)
         changed[:] = x
         for segment in changed:
             fibre, loop = self._sensors(segment)
             if len(self._backgrounds):
                 self._move(rng, fibre, loop)
-            if x.shape[2] >= 3:
+            # Where the quantity is unknown, what passes for noise may be signal, and a class may lie in its level.
+            if x.shape[2] >= 3 and self._quantity != "unknown":
                 self._disturb(rng, fibre, loop)
-            if self._quantity in ("intensity", "unknown"):
+            if self._quantity == "intensity":
                 fibre *= random_gains(rng, (len(fibre), 1)) * random_gains(rng, (1, 1))
             _fail(rng, fibre, loop)
-        return changed, rng.random((len(x), 3), np.float32)
+        return changed
 
     def _sensors(self, segment: np.ndarray) -> list[np.ndarray]:
         return np.split(segment, [len(segment) - self._task.inputs.has_both])
@@ -181,9 +183,7 @@ class RobustAugmentation:
         _blend(loop, other_loop, kept)
 
     def _disturb(self, rng: np.random.Generator, fibre: Channels, loop: Channels) -> None:
-        # Where the quantity is unknown, what passes for noise may be signal, and hum as strong would hide a class.
-        if self._quantity != "unknown":
-            _add_hum(rng, fibre, loop)
+        _add_hum(rng, fibre, loop)
         if rng.random() < NOISE_CHANCE:
             _add_noise(rng, fibre, shared_ends=self._quantity in GAUGED)
         if len(loop) and rng.random() < NOISE_CHANCE:
@@ -191,6 +191,36 @@ class RobustAugmentation:
             loop /= _add_noise(rng, loop, shared_ends=False)
         if self._quantity == "intensity" and len(self._backgrounds) and rng.random() < STIR_CHANCE:
             _stir(rng, fibre)
+
+
+class Augmentation:
+    """The `training.augmentation` of a task, or else the network's `default`, as a training hook.
+
+    A network that `warps` its own spectrograms gets the draws for that in place of a shift in time. With `offsets`,
+    each channel is changed about its mean, since a gain on a detector's offset would dwarf any signal.
+    """
+
+    def __init__(self, task: Task, default: AugmentationKind, warps: bool = False, offsets: bool = False) -> None:
+        self._kind, self._warps, self._offsets = task.training.augmentation or default, warps, offsets
+        self._robust = RobustAugmentation(task)
+
+    def fit(self, train: Examples) -> None:
+        if self._kind == "robust":
+            self._robust.collect_backgrounds(train)
+
+    def __call__(self, rng: np.random.Generator, x: np.ndarray) -> Arguments:
+        if self._kind == "none":
+            return (x,)
+        if not self._offsets:
+            return self._change(rng, x)
+        means = x.mean(axis=2, keepdims=True, dtype=np.result_type(x.dtype, np.float32))
+        return (self._change(rng, x - means)[0] + means,)
+
+    def _change(self, rng: np.random.Generator, x: np.ndarray) -> Arguments:
+        if self._kind == "basic":
+            return jostle(rng, x)
+        changed = self._robust(rng, x)
+        return (changed, rng.random((len(x), 3), np.float32)) if self._warps else shift_in_time(rng, changed)
 
 
 def _unrest(x: Channels) -> float:

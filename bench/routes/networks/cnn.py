@@ -88,22 +88,39 @@ def take_channels(x: Signals, channels: tuple[int, ...]) -> Signals:
     return x[:, np.array(channels)]
 
 
-class Cnn(nnx.Module):
+class Classifier(nnx.Module):
+    def __init__(self, features: int, width: int, n_classes: int, rng: np.random.Generator) -> None:
+        self.hidden = Dense(features, width, rng)
+        self.output = Dense(width, n_classes, rng, gain=0.1)
+
+    def __call__(self, pooled: Vectors) -> Logits:
+        return self.output(jax.nn.relu(self.hidden(pooled)))
+
+
+class Cnn(Classifier):
     def __init__(self, channels: Sequence[int], n_samples: int, n_classes: int, rng: np.random.Generator) -> None:
         self.channels = tuple(channels)
         self.encoder = Encoder(len(channels), n_samples, rng)
-        self.hidden = Dense(2 * WIDTH, WIDTH, rng)
-        self.output = Dense(WIDTH, n_classes, rng, gain=0.1)
+        super().__init__(2 * WIDTH, WIDTH, n_classes, rng)
 
     def __call__(self, x: Signals) -> Logits:
-        return self.output(jax.nn.relu(self.hidden(self.encoder(take_channels(x, self.channels)))))
+        return super().__call__(self.encoder(take_channels(x, self.channels)))
 
 
 class FusionCnn(nnx.Module):
-    """Two encoders, each pooled over time to a vector, then cross-branch interaction and a confidence output."""
+    """Two encoders, each pooled over time to a vector, then cross-branch interaction and a confidence output.
+
+    With `hybrid` the branches are two sensors, of which one may be deaf, so each also gives an opinion of its own.
+    """
 
     def __init__(
-        self, branch_a: Sequence[int], branch_b: Sequence[int], n_samples: int, n_classes: int, rng: np.random.Generator
+        self,
+        branch_a: Sequence[int],
+        branch_b: Sequence[int],
+        n_samples: int,
+        n_classes: int,
+        rng: np.random.Generator,
+        hybrid: bool = False,
     ) -> None:
         self.branch_a, self.branch_b = tuple(branch_a), tuple(branch_b)
         self.encoder_a = Encoder(len(branch_a), n_samples, rng)
@@ -111,11 +128,13 @@ class FusionCnn(nnx.Module):
         self.gates = Dense(4 * WIDTH, 2, rng, gain=0.1)
         self.hidden = Dense(6 * WIDTH, WIDTH, rng)
         self.output = Dense(WIDTH, n_classes + 1, rng, gain=0.1)
+        self.alone = nnx.List(Classifier(2 * WIDTH, WIDTH, n_classes, rng) for _ in range(2 * hybrid))
 
-    def __call__(self, x: Signals) -> Logits:
-        return self.decide(
-            self.encoder_a(take_channels(x, self.branch_a)), self.encoder_b(take_channels(x, self.branch_b))
-        )
+    def __call__(self, x: Signals) -> Float[Array, "segment *opinion label"]:
+        a, b = self.encoder_a(take_channels(x, self.branch_a)), self.encoder_b(take_channels(x, self.branch_b))
+        if not self.alone:
+            return self.decide(a, b)
+        return jnp.stack([self.decide(a, b), self.alone[0](a), self.alone[1](b)], axis=1)
 
     def decide(self, a: Vectors, b: Vectors) -> Logits:
         """Each branch is weighted in the light of both. The confidence sharpens or flattens the class scores."""

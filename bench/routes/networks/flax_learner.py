@@ -12,9 +12,9 @@ import optax
 from flax import nnx
 from jaxtyping import Array, PyTree
 
-from sagnac.bench.routes.interface import TrainingSettings
 from sagnac.bench.routes.networks.imbalance import Objective, loss
 from sagnac.bench.routes.networks.scales import Scales
+from sagnac.bench.routes.networks.settings import TrainingSettings
 from sagnac.bench.routes.networks.trainer import Arguments
 
 PREDICTION_BATCH = 16
@@ -144,13 +144,8 @@ class FlaxLearner:
         return value
 
     def logits(self, arguments: Arguments) -> np.ndarray:
-        """Compiles for two batch sizes only: one segment, and a full batch to which the last is padded."""
         self._catch_up()
-        count = len(arguments[0])
-        size = 1 if count == 1 else PREDICTION_BATCH
-        batches = (tuple(_pad(rows[at : at + size], size) for rows in arguments) for at in range(0, count, size))
-        parts = [self._logits(self._weights, self._buffers, self.scales, batch) for batch in batches]
-        return np.concatenate(parts)[:count]
+        return in_batches(partial(self._logits, self._weights, self._buffers, self.scales), arguments)
 
     def state(self) -> dict[str, np.ndarray]:
         self._catch_up()
@@ -177,6 +172,14 @@ class FlaxLearner:
             vector, self._buffers, _ = self._carried
             self._weights = jax.device_put(self._structure.unravel(np.array(vector)))
             self._stale = False
+
+
+def in_batches(compiled: Callable[[Any], PyTree], arguments: Arguments) -> PyTree:
+    """So that it compiles for two batch sizes only: one segment, and a full batch to which the last is padded."""
+    count = len(arguments[0])
+    size = 1 if count == 1 else PREDICTION_BATCH
+    parts = [compiled(tuple(_pad(rows[at : at + size], size) for rows in arguments)) for at in range(0, count, size)]
+    return jax.tree.map(lambda *pieces: np.concatenate(pieces)[:count], *parts)
 
 
 def _pad(rows: np.ndarray, size: int) -> np.ndarray:

@@ -38,9 +38,9 @@ def objective(remedy: Imbalance, labels: np.ndarray, n_classes: int, focal_gamma
 
 
 def loss(
-    logits: Float[Array, "segment *member label"], labels: Int[Array, " segment"], aim: Objective
+    logits: Float[Array, "segment *output label"], labels: Int[Array, " segment"], aim: Objective
 ) -> Float[Array, ""]:
-    """The mean over the segments, and over the members of a committee."""
+    """The mean over the segments, and over a network's outputs, so that each learns by itself."""
     logits = logits.reshape(-1, logits.shape[-1])
     labels = labels.repeat(len(logits) // len(labels))
     truth = jax.nn.one_hot(labels, logits.shape[1])

@@ -1,7 +1,6 @@
 """`robust-net`: small networks shared by all channels, pooled by attention and joined in time with the loop."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +9,9 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from sagnac.bench.routes.networks import spectra
-from sagnac.bench.routes.networks.cnn import Logits, Signals, first_stride
+from sagnac.bench.routes.networks.cnn import Classifier, Logits, Signals, first_stride
 from sagnac.bench.routes.networks.layers import Conv, Dense, pool_over_time
+from sagnac.bench.routes.networks.probe import Probe, Summaries, summarise, summary_size
 
 PACE_OCTAVES = 0.2
 PITCH_OCTAVES = 0.4
@@ -59,23 +59,15 @@ class Parts:
     noise_floor: bool = True
     bridging: bool = True
     attention: bool = True
-    augmentation: bool = True
     committee: bool = True
 
 
-def spectrograms(
-    x: Signals, stride: int, bridging: bool, noise_floor: bool, draws: Draws | None = None
-) -> Spectrograms:
-    """Levels over each channel's own noise, which owe nothing to its sign or gain. Bridging adds a second set."""
-    coefficients = spectra.transform(x, stride)
-    noise = spectra.measure_noise(coefficients, 2 * spectra.REACH + 1 if bridging else 1)
-    views = [(coefficients, noise.covariance[..., 0])]
-    if bridging:
-        views.append(spectra.bridge(coefficients, noise))
+def spectrograms(views: list[spectra.View], stride: int, noise_floor: bool, draws: Draws | None) -> Spectrograms:
+    """Levels over each channel's own noise, which owe nothing to its sign or gain: a set for each view."""
     features = []
-    for view, variance in views:
-        floor = variance[..., None, None] + spectra.TINY if noise_floor else jnp.ones((1, 1, 1, 1))
-        ratios = spectra.band_energies(view) / floor
+    for energies, noise in views:
+        floor = noise if noise_floor else jnp.ones((1, 1, 1, 1))
+        ratios = energies / floor
         loudness = 1 + ratios.max(axis=(2, 3), keepdims=True) / RANGE
         levels = jnp.log(ratios / loudness + 0.5) / 2
         if draws is not None:
@@ -127,42 +119,72 @@ def _mean_at(hidden: Spectrograms, offsets: tuple[int, ...]) -> Spectrograms:
     return sum(shifted[1:], shifted[0]) / counts.astype(np.float32)[None, :, None, None]
 
 
-class Member(nnx.Module):
+class SequenceClassifier(Classifier):
+    def __init__(self, features: int, n_classes: int, rng: np.random.Generator) -> None:
+        self.first = Conv(features, WIDTH, 4, 2, rng)
+        self.layers = nnx.List(Conv(WIDTH, WIDTH, *shape, rng) for shape in ((4, 2), (5, 1)))
+        super().__init__(4 * WIDTH, WIDTH, n_classes, rng)
+
+    def __call__(self, sequence: Sequences) -> Logits:
+        blows = rhythm = jax.nn.relu(self.first(sequence))
+        for layer in self.layers:
+            rhythm = jax.nn.relu(layer(rhythm))
+        return super().__call__(jnp.concatenate([pool_over_time(blows), pool_over_time(rhythm)], axis=-1))
+
+
+class Member(SequenceClassifier):
     """The sensors meet before time is pooled: what the loop hears out of step with the fibre is far away."""
 
     def __init__(self, n_classes: int, hybrid: bool, parts: Parts, rng: np.random.Generator) -> None:
         self.fibre = ChannelEncoder((1 + parts.bridging) * FEATURES, rng)
         self.pooling = ChannelPooling(parts.attention, rng)
         self.loop = ChannelEncoder(FEATURES, rng) if hybrid else None
-        self.first = Conv(WIDTH + hybrid * LOCAL, WIDTH, 4, 2, rng)
-        self.layers = nnx.List(Conv(WIDTH, WIDTH, *shape, rng) for shape in ((4, 2), (5, 1)))
-        self.hidden = Dense(4 * WIDTH, WIDTH, rng)
-        self.output = Dense(WIDTH, n_classes, rng, gain=0.1)
+        super().__init__(WIDTH + hybrid * LOCAL, n_classes, rng)
+        self.alone = nnx.List(SequenceClassifier(width, n_classes, rng) for width in (WIDTH, LOCAL) if hybrid)
 
-    def __call__(self, fibre: Spectrograms, *loop: Spectrograms) -> Logits:
-        sequence = self.pooling(self.fibre(fibre))
+    def opinions(self, fibre: Spectrograms, *loop: Spectrograms) -> Float[Array, "segment opinion label"]:
+        """From all its sensors and then, if there are two, from each alone."""
+        sequences = [self.pooling(self.fibre(fibre))]
         if self.loop is not None:
-            sequence = jnp.concatenate([sequence, self.loop(*loop)[:, 0]], axis=-1)
-        blows = rhythm = jax.nn.relu(self.first(sequence))
-        for layer in self.layers:
-            rhythm = jax.nn.relu(layer(rhythm))
-        pooled = jnp.concatenate([pool_over_time(blows), pool_over_time(rhythm)], axis=-1)
-        return self.output(jax.nn.relu(self.hidden(pooled)))
+            sequences.append(self.loop(*loop)[:, 0])
+        alone = [classifier(sequence) for classifier, sequence in zip(self.alone, sequences, strict=False)]
+        return jnp.stack([self(jnp.concatenate(sequences, axis=-1)), *alone], axis=1)
+
+
+@dataclass(frozen=True)
+class Front:
+    """All that comes before the weights. With `hybrid`, the last channel is the Sagnac loop."""
+
+    stride: int
+    hybrid: bool
+    parts: Parts
+
+    def __call__(self, x: Signals, draws: Draws | None = None) -> tuple[list[Spectrograms], list[Summaries]]:
+        """For each sensor."""
+        sensors = [x[:, :-1], x[:, -1:]] if self.hybrid else [x]
+        views = [spectra.views(sensor, self.stride, self.parts.bridging and not i) for i, sensor in enumerate(sensors)]
+        return (
+            [spectrograms(view, self.stride, self.parts.noise_floor, draws) for view in views],
+            [summarise(*pair, self.parts.noise_floor) for pair in zip(sensors, views, strict=True)],
+        )
 
 
 class RobustNet(nnx.Module):
-    """A committee on one set of spectrograms. With `hybrid`, the last channel is the Sagnac loop."""
+    """A committee on one set of spectrograms, and a linear probe on each sensor's."""
 
     def __init__(self, n_samples: int, n_classes: int, hybrid: bool, parts: Parts, rng: np.random.Generator) -> None:
-        self.stride, self.hybrid, self.parts = first_stride(n_samples), hybrid, parts
+        self.front = Front(first_stride(n_samples), hybrid, parts)
         self.members = nnx.List(Member(n_classes, hybrid, parts, rng) for _ in range(MEMBERS if parts.committee else 1))
+        self.probes = nnx.List(Probe(summary_size(views), n_classes) for views in (1 + parts.bridging, 1)[: 1 + hybrid])
         self.deterministic = True
 
-    def __call__(self, x: Signals, draws: Draws | None = None) -> Float[Array, "segment *member label"]:
-        """In training, each member's logits, so that each learns alone. Otherwise the log of their mean probability."""
-        view = partial(spectrograms, stride=self.stride, noise_floor=self.parts.noise_floor, draws=draws)
-        sensors = [view(x[:, : x.shape[1] - self.hybrid], bridging=self.parts.bridging)]
-        if self.hybrid:
-            sensors.append(view(x[:, -1:], bridging=False))
-        logits = jnp.stack([member(*sensors) for member in self.members], axis=1)
-        return jax.nn.logsumexp(jax.nn.log_softmax(logits), axis=1) if self.deterministic else logits
+    def __call__(self, x: Signals, draws: Draws | None = None) -> Float[Array, "segment *member opinion label"]:
+        """In training, each member's opinions. Otherwise the log of their mean probability, then the probes'."""
+        sensors, summaries = self.front(x, draws)
+        # Mapped over stacked weights, which compiles a third sooner than each member in turn.
+        members = jax.tree.map(lambda *weights: jnp.stack(weights), *self.members)
+        logits = jax.vmap(lambda member: member.opinions(*sensors), out_axes=1)(members)
+        if not self.deterministic:
+            return logits
+        probed = jnp.stack([probe(summary) for probe, summary in zip(self.probes, summaries, strict=True)], axis=1)
+        return jnp.concatenate([jax.nn.logsumexp(jax.nn.log_softmax(logits), axis=1), probed], axis=1)

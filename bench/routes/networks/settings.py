@@ -6,6 +6,8 @@ from pydantic import Field
 
 from sagnac.settings import Settings
 
+AugmentationKind = Literal["none", "basic", "robust"]
+
 
 class TrainingSettings(Settings):
     epochs: int = Field(default=30, ge=1, le=10_000, description="most passes over the training segments")
@@ -32,4 +34,11 @@ class TrainingSettings(Settings):
     )
     focal_gamma: float = Field(
         default=2.0, ge=0, le=10, description="exponent of the focal loss, where that remedy is chosen"
+    )
+    augmentation: AugmentationKind | None = Field(
+        default=None,
+        description="none, basic (the paper's routes') or robust (robust-net's); unset: each network's own",
+    )
+    start_from: str | None = Field(
+        default=None, min_length=1, description="a saved network to fine-tune; unset: random weights"
     )

@@ -35,6 +35,12 @@ class Noise(NamedTuple):
     """The variance that white noise does not explain: events, and slips of the unwrapped phase."""
 
 
+class View(NamedTuple):
+    energies: Float[Array, "segment channel step band"]
+    noise: Float[Array, "segment channel 1 1"]
+    """The variance of the white noise."""
+
+
 def transform(x: Float[Array, "segment channel time"], stride: int) -> Coefficients:
     """For each stride, `SLOW` low-passed samples and the higher bins of a lapped cosine transform.
 
@@ -96,6 +102,14 @@ def band_energies(coefficients: Coefficients) -> Float[Array, "segment channel s
     fast = (coefficients**2).reshape(-1, 2 * stride) @ _band_means(stride)
     energies = jnp.concatenate([parts[:, :SLOW_BANDS] + parts[:, SLOW_BANDS:], fast], axis=1)
     return energies.reshape(segments, channels, -1, BANDS)
+
+
+def views(x: Float[Array, "segment channel time"], stride: int, bridging: bool) -> list[View]:
+    """Each channel as it is and, with `bridging`, less the noise that its neighbours predict."""
+    coefficients = transform(x, stride)
+    noise = measure_noise(coefficients, 2 * REACH + 1 if bridging else 1)
+    found = [(coefficients, noise.covariance[..., 0]), *([bridge(coefficients, noise)] if bridging else [])]
+    return [View(band_energies(view), variance[..., None, None] + TINY) for view, variance in found]
 
 
 def band_centres(stride: int) -> Float[np.ndarray, " band"]:

@@ -6,9 +6,9 @@ import jax
 import numpy as np
 import torch
 
-from sagnac.bench.routes.interface import TrainingSettings
 from sagnac.bench.routes.networks.imbalance import Objective, loss
 from sagnac.bench.routes.networks.scales import Scales
+from sagnac.bench.routes.networks.settings import TrainingSettings
 from sagnac.bench.routes.networks.trainer import Arguments
 
 _loss_and_gradient = jax.jit(jax.value_and_grad(loss))

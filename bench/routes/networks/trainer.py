@@ -6,17 +6,21 @@ from typing import NamedTuple, Protocol, SupportsFloat
 
 import numpy as np
 from jaxtyping import Float
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, softmax
 
-from sagnac.bench.routes.interface import Examples, Fit, Task, TrainingSettings
+from sagnac.bench.routes.interface import Examples, Fit, Task
 from sagnac.bench.routes.networks.imbalance import Objective, epoch_order, objective, validation_weights
 from sagnac.bench.routes.networks.scales import Scales
+from sagnac.bench.routes.networks.settings import TrainingSettings
 from sagnac.bench.signals.rows import Rows
 from sagnac.errors import SagnacError
 
 Logits = Float[np.ndarray, "segment label"]
+Opinions = Float[np.ndarray, "segment opinion label"]
+"""The logits of each of a network's outputs, such as one for each sensor. Most networks have one."""
 PerSegment = Float[np.ndarray, " segment"]
+PerOpinion = Float[np.ndarray, " opinion"]
 
 
 def brier_scores(logits: Logits, labels: np.ndarray) -> PerSegment:
@@ -68,19 +72,53 @@ class StoppingRule:
         return bool(gaps.mean() > 2 * standard_error(gaps, self._recordings) + 1e-3)
 
 
-def fit_temperature(logits: Logits, labels: np.ndarray, weights: PerSegment) -> float:
-    """The divisor of the logits that minimises the log loss.
+def _doubted_targets(labels: np.ndarray, n_classes: int) -> Logits:
+    """They allow for one unseen error, so that a few segments, all right, do not buy certainty."""
+    doubt = 1 / (len(labels) + 2)
+    return (1 - doubt) * np.eye(n_classes)[labels] + doubt / n_classes
 
-    The targets allow for one unseen error, so that a few segments, all right, do not buy certainty.
-    """
-    n_segments, n_classes = logits.shape
-    doubt = 1 / (n_segments + 2)
-    targets = (1 - doubt) * np.eye(n_classes)[labels] + doubt / n_classes
+
+def fit_temperature(logits: Logits, labels: np.ndarray, weights: PerSegment) -> float:
+    """The divisor of the logits that minimises the log loss."""
+    targets = _doubted_targets(labels, logits.shape[1])
 
     def log_loss(log_temperature: float) -> float:
         return -float(weights @ (targets * log_softmax(logits / np.exp(log_temperature), axis=1)).sum(axis=1))
 
     return float(np.exp(minimize_scalar(log_loss, bounds=np.log([0.25, 100]), method="bounded").x))
+
+
+PRIOR_RECORDINGS = 3.0
+"""How much the prior of `fit_trust` counts, in validation recordings."""
+
+
+def fit_trust(opinions: Opinions, validation: Examples, weights: PerSegment, prior: PerOpinion) -> PerOpinion:
+    """A weight for each opinion, the largest 1, under which their sum has the least log loss.
+
+    That multiplies their posteriors, each to its own power. A Dirichlet prior on their shares of the sum's spread
+    decides where a few recordings cannot.
+    """
+    if opinions.shape[1] == 1:
+        return np.ones(1)
+    opinions = opinions - opinions.mean(axis=2, keepdims=True)
+    spreads = np.sqrt((opinions**2).mean(axis=(0, 2))) + 1e-3
+    opinions, targets = opinions / spreads[:, None], _doubted_targets(validation.y, opinions.shape[2])
+    draws = len(validation) if validation.recordings is None else len(np.unique(validation.recordings))
+    weights, counts = weights[:, None] * draws / weights.sum(), PRIOR_RECORDINGS * prior / prior.sum()
+
+    def loss_and_gradient(logs: PerOpinion) -> tuple[float, PerOpinion]:
+        log_p = log_softmax(np.exp(logs) @ opinions, axis=1)
+        slopes = np.exp(logs) * np.einsum("sl,sol->o", weights * (np.exp(log_p) - targets), opinions)
+        loss = -(weights * targets * log_p).sum() - counts @ log_softmax(logs)
+        return loss, slopes - counts + counts.sum() * softmax(logs)
+
+    start = np.log(prior / prior.sum())
+    trust = np.exp(minimize(loss_and_gradient, start, jac=True, bounds=[(-12, 4)] * len(prior)).x) / spreads
+    return trust / trust.max()
+
+
+def as_opinions(logits: np.ndarray) -> Opinions:
+    return logits.reshape(len(logits), -1, logits.shape[-1]).astype(np.float64)
 
 
 WARM_UP_SHARE = 0.05
@@ -89,6 +127,8 @@ DEAD_SHARE = 0.01
 WATCHED_SEGMENTS = 32
 """Of each class, to see whether a network lives when there is no validation data."""
 MAX_RESTARTS = 6
+EXTENSION = 0.25
+"""The share of its epochs for which a trained network goes on with more examples."""
 
 Arguments = tuple[np.ndarray, ...]
 """What a network is called with: a batch of segments, then any other arrays with a row for each segment."""
@@ -149,7 +189,7 @@ def training_batches(
 class Epoch(NamedTuple):
     number: int
     loss: float
-    logits: Logits
+    opinions: Opinions
     """Of the segments that are watched."""
     pace: float
     """The share of the scheduled step size that it took."""
@@ -157,22 +197,25 @@ class Epoch(NamedTuple):
 
 
 class Trainer:
-    """Trains a learner, always from the weights that it has now."""
+    """Trains a learner. Every attempt starts from `initial`, which is at first the state that it has now."""
 
     def __init__(self, learner: Learner, task: Task, hook: Hook, validation_hook: Hook) -> None:
         self._learner, self._task, self._hook, self._validation_hook = learner, task, hook, validation_hook
-        self._untrained = learner.state()
+        self.initial = learner.state()
 
-    def fit(self, train: Examples, validation: Examples) -> Fit:
+    def fit(self, train: Examples, validation: Examples, prior: PerOpinion, pace: float = 1.0) -> Fit:
         """Train within the task's budget, and leave the learner with the weights that the stopping rule kept."""
         weights = validation_weights(self._task.imbalance, validation.y, self._task.n_classes)
         rule, history = StoppingRule(self._task.training.patience, validation.recordings), []
-        for epoch in self._epochs(train, validation.x, pace=1.0):
-            scores = _validation_scores(epoch.logits, validation.y)
-            history.append({"epoch": epoch.number, "train_loss": epoch.loss, **scores})
-            temperature = fit_temperature(epoch.logits, validation.y, weights)
-            if rule.keeps(weights * brier_scores(epoch.logits / temperature, validation.y)):
-                self._kept, kept_state = epoch, self._learner.state()
+        for epoch in self._epochs(train, validation.x, pace, self._task.training):
+            trust = fit_trust(epoch.opinions, validation, weights, prior)
+            logits = trust @ epoch.opinions
+            history.append(
+                {"epoch": epoch.number, "train_loss": epoch.loss, **_validation_scores(logits, validation.y)}
+            )
+            temperature = fit_temperature(logits, validation.y, weights)
+            if rule.keeps(weights * brier_scores(logits / temperature, validation.y)):
+                self._kept, kept_state, self.trust = epoch, self._learner.state(), trust
                 chosen = {"epoch": epoch.number, "temperature": temperature}
             if rule.exhausted:
                 break
@@ -180,53 +223,63 @@ class Trainer:
         return Fit(self._learner.size, history, rule.still_improving, chosen)
 
     def refit(self, examples: Examples) -> None:
-        """Follow the schedule again up to the epoch that `fit` kept, at its pace, and at half that after each death."""
+        """Follow the schedule again up to the epoch that `fit` kept, at its pace."""
+        self._follow(examples, self._task.training, self._kept.number, self._kept.pace)
+
+    def extend(self, examples: Examples) -> None:
+        """Follow a short schedule of its own, at half the pace that `fit` kept."""
+        epochs = math.ceil(EXTENSION * self._kept.number)
+        self._follow(examples, self._task.training.model_copy(update={"epochs": epochs}), epochs, self._kept.pace / 2)
+
+    def _follow(self, examples: Examples, settings: TrainingSettings, last_epoch: int, pace: float) -> None:
+        """Train without validation data, and at half the pace after each death."""
         members = [np.flatnonzero(examples.y == label) for label in np.unique(examples.y)]
         watched = examples.x.take(np.concatenate([rows[:: -(-len(rows) // WATCHED_SEGMENTS)] for rows in members]))
         for restart in range(MAX_RESTARTS + 1):
-            for epoch in self._epochs(examples, watched, self._kept.pace / 2**restart):
+            for epoch in self._epochs(examples, watched, pace / 2**restart, settings):
                 if epoch.dead:
                     break
-                if epoch.number == self._kept.number:
+                if epoch.number == last_epoch:
                     return
         raise SagnacError(
             "the network keeps ending up with one answer for every segment; lower training.learning_rate, "
             "or choose another route"
         )
 
-    def _epochs(self, train: Examples, watched: Rows, pace: float) -> Iterator[Epoch]:
+    def _epochs(self, train: Examples, watched: Rows, pace: float, settings: TrainingSettings) -> Iterator[Epoch]:
         """The schedule's epochs. After one that leaves it dead, the network is untrained again and at half the pace."""
-        learner, task, settings = self._learner, self._task, self._task.training
+        learner, task = self._learner, self._task
         rng = np.random.default_rng([task.seed, 1])
         steps = math.ceil(max(len(train), settings.min_epoch_segments) / settings.batch_size)
         aim = objective(task.imbalance, train.y, task.n_classes, settings.focal_gamma)
-        learner.load_state(self._untrained)
-        dead_spread = DEAD_SHARE * np.median(_deviations(self._logits(watched)))
+        learner.load_state(self.initial)
+        dead_spread = DEAD_SHARE * np.median(_deviations(self._opinions(watched)))
         learner.start(aim, settings)
         for number in range(1, settings.epochs + 1):
             order = epoch_order(task.imbalance, train.y, steps * settings.batch_size, rng).reshape(steps, -1)
             rates = pace * learning_rates(settings, number, steps)
             loss = train_epoch(learner, training_batches(train, order, self._hook, rng), rates)
-            logits = self._logits(watched)
-            if not (math.isfinite(loss) and np.isfinite(logits).all()):
+            opinions = self._opinions(watched)
+            if not (math.isfinite(loss) and np.isfinite(opinions).all()):
                 raise SagnacError(f"the loss is not finite in epoch {number}; lower training.learning_rate")
-            dead = bool(_deviations(logits).max() < dead_spread)
-            yield Epoch(number, loss, logits, pace, dead)
+            dead = bool(_deviations(opinions).max() < dead_spread)
+            yield Epoch(number, loss, opinions, pace, dead)
             if dead:
                 # No gradient reaches a dead unit, so more epochs would only report chance as this network's score.
-                learner.load_state(self._untrained)
+                learner.load_state(self.initial)
                 learner.start(aim, settings)
                 pace /= 2
 
-    def _logits(self, watched: Rows) -> Logits:
+    def _opinions(self, watched: Rows) -> Opinions:
         # The same draws in every epoch, so that epochs can be compared segment by segment.
         rng = np.random.default_rng([self._task.seed, 2])
         parts = [self._learner.logits(self._validation_hook(rng, x)) for x in watched.batches(16)]
-        return np.concatenate(parts).astype(np.float64)
+        return as_opinions(np.concatenate(parts))
 
 
-def _deviations(logits: np.ndarray) -> np.ndarray:
-    """How far each segment's logits lie from the usual ones."""
+def _deviations(opinions: Opinions) -> PerSegment:
+    """How far each segment's logits lie from the usual ones, in the network's main opinion."""
+    logits = opinions[:, 0]
     return np.abs(logits - np.median(logits, axis=0)).max(axis=1)
 
 

@@ -175,11 +175,14 @@ def test_a_refit_stops_at_the_epoch_that_was_kept(make_task, tones, epochs):
 
 
 @pytest.mark.parametrize("name", ["cnn", "robust-net"])
-def test_a_refit_equals_a_first_fit_on_those_examples_but_keeps_its_temperature(name, make_task, tones):
-    task = make_task({"epochs": 1, "min_epoch_segments": 64}, background_class="background")
+def test_a_refit_equals_a_first_fit_on_those_examples_but_keeps_its_calibration(name, make_task, tones):
+    task = make_task({"epochs": 1, "min_epoch_segments": 48}, background_class="background")
     refitted, fresh, other = BUILT_IN[name].build(task), BUILT_IN[name].build(task), tones(60, 3)
     other = Examples(Rows.of(5 * other.x[:]), other.y)
     fit = refitted.fit(tones(48, 0), tones(9, 1))
+    trust = refitted.trust
     refitted.refit(other)
     fresh.fit(other, tones(9, 1))
-    np.testing.assert_equal(refitted.state(), fresh.state() | {"temperature": fit.chosen["temperature"]})
+    np.testing.assert_equal(
+        refitted.state(), fresh.state() | {"temperature": fit.chosen["temperature"], "trust": trust}
+    )

@@ -7,10 +7,10 @@ from scipy.signal import detrend, resample_poly
 
 from sagnac.bench.routes.interface import Examples
 from sagnac.bench.routes.networks import spectra
-from sagnac.bench.routes.networks.augmentation import RobustAugmentation, fade_noise, jostle
+from sagnac.bench.routes.networks.augmentation import Augmentation, RobustAugmentation, fade_noise
 from sagnac.bench.routes.networks.robust import PITCH_OCTAVES, warp
-from sagnac.bench.routes.networks.route import mend_slips
 from sagnac.bench.signals.rows import Rows
+from sagnac.bench.signals.slips import mend_slips
 
 
 def conditioned(raw):
@@ -94,9 +94,9 @@ def test_augmentation_keeps_the_shape_and_never_touches_its_input(make_task, cha
     x = rng.standard_normal((9, channels + (inputs == "hybrid"), samples), np.float32)
     x[0] = 0
     x.flags.writeable = False
-    augmentation = RobustAugmentation(make_task(inputs=inputs, quantity=quantity, background_class="background"))
-    augmentation.collect_backgrounds(Examples(Rows.of(x), np.arange(9) % 3))
-    for hook in (augmentation, jostle):
+    for kind in ("basic", "robust"):
+        hook = Augmentation(make_task(inputs=inputs, quantity=quantity, background_class="background"), kind)
+        hook.fit(Examples(Rows.of(x), np.arange(9) % 3))
         changed = hook(rng, x)[0]
         assert (changed.shape, changed.dtype) == (x.shape, x.dtype)
         assert np.isfinite(changed).all()
@@ -104,7 +104,7 @@ def test_augmentation_keeps_the_shape_and_never_touches_its_input(make_task, cha
 
 def test_mishaps_fail_each_sensor_but_never_both(make_task):
     x = np.random.default_rng(0).standard_normal((400, 5, 64), np.float32)
-    changed, _ = RobustAugmentation(make_task(inputs="hybrid"))(np.random.default_rng(0), x)
+    changed = RobustAugmentation(make_task(inputs="hybrid"))(np.random.default_rng(0), x)
     fibre_dead, loop_dead = ~changed[:, :-1].any(axis=(1, 2)), ~changed[:, -1].any(axis=1)
     assert fibre_dead.any()
     assert loop_dead.any()
@@ -134,13 +134,19 @@ def test_a_tone_at_a_bands_stated_centre_is_loudest_in_that_band():
     np.testing.assert_array_equal(energies.mean(axis=2).argmax(axis=-1)[0], bands)
 
 
-def test_data_of_unknown_quantity_gets_no_hum(make_task):
-    x = np.random.default_rng(0).standard_normal((60, 8, 4096), np.float32)
+@pytest.mark.parametrize(("quantity", "kept"), [("unknown", True), ("intensity", False), ("phase", False)])
+def test_only_data_of_unknown_quantity_keeps_its_levels_and_gets_no_noise(make_task, quantity, kept):
+    x = np.random.default_rng(0).standard_normal((60, 8, 256), np.float32)
+    changed = RobustAugmentation(make_task(quantity=quantity))(np.random.default_rng(0), x)
+    live = changed.any(axis=2)
+    assert np.array_equal(changed[live], x[live]) == kept
 
-    def strongest_tone(quantity):
-        power = (
-            np.abs(np.fft.rfft(RobustAugmentation(make_task(quantity=quantity))(np.random.default_rng(0), x)[0])) ** 2
-        )
-        return np.median(power.sum(axis=1).max(axis=1) / power.sum(axis=1).mean(axis=1))
 
-    assert strongest_tone("unknown") < 5 < strongest_tone("phase")
+@pytest.mark.parametrize("kind", ["basic", "robust"])
+def test_raw_samples_are_augmented_about_their_offsets(make_task, kind):
+    x = 1e9 + np.random.default_rng(0).standard_normal((30, 4, 256))
+    hook = Augmentation(make_task(quantity="intensity", background_class="background"), kind, offsets=True)
+    hook.fit(Examples(Rows.of(x), np.arange(30) % 3))
+    (changed,) = hook(np.random.default_rng(0), x)
+    assert 0.5 < (changed - x).std() < 20
+    np.testing.assert_allclose(changed.mean(axis=2), 1e9, rtol=0, atol=20)

@@ -4,7 +4,8 @@ from scipy.special import softmax
 from scipy.stats import sem
 from sklearn.metrics import brier_score_loss
 
-from sagnac.bench.routes.networks.trainer import StoppingRule, brier_scores, fit_temperature, standard_error
+from sagnac.bench.routes.interface import Examples
+from sagnac.bench.routes.networks.trainer import StoppingRule, brier_scores, fit_temperature, fit_trust, standard_error
 
 
 def follow(means, patience=3, spread=0.01, segments=100):
@@ -66,3 +67,20 @@ def test_six_right_answers_do_not_buy_certainty():
     logits = 20 * np.eye(3)[labels]
     confidence = softmax(logits / fit_temperature(logits, labels, np.ones(6)), axis=1).max()
     assert confidence == pytest.approx(1 - (2 / 3) / 8, abs=1e-3)
+
+
+def test_trust_finds_the_product_of_independent_posteriors_and_drops_a_confident_guess():
+    """For a unit Gaussian about each class's corner, the observation itself is the log likelihood."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(4, size=20_000)
+    first, second, guess = np.array([1, 1, 0])[:, None, None] * np.eye(4)[labels] + rng.standard_normal((3, 20_000, 4))
+    opinions = np.stack([first, 5 * second, 20 * guess], axis=1)
+    trust = fit_trust(opinions, Examples(None, labels), np.ones(len(labels)), np.ones(3))
+    np.testing.assert_allclose(trust * [1, 5, 20], [1, 1, 0], atol=0.05)
+
+
+def test_trust_keeps_to_its_prior_where_validation_cannot_tell_opinions_apart():
+    labels = np.arange(3)
+    opinions = np.stack([np.eye(3), np.eye(3)], axis=1)
+    trust = fit_trust(opinions, Examples(None, labels), np.ones(3), np.array([1.0, 4.0]))
+    np.testing.assert_allclose(trust, [0.25, 1], atol=0.01)

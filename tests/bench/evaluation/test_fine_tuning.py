@@ -1,0 +1,74 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from flax import nnx
+
+import sagnac
+from sagnac.bench.evaluation.fine_tuning import build_route, open_parent
+from sagnac.bench.routes.interface import UnsuitableError
+from sagnac.bench.routes.registry import choose_routes
+
+TESTS = Path(__file__).parents[2]
+BUILDERS = TESTS / "format_3" / "builders.py"
+
+
+def started(route, model, **changes):
+    """The weights of `route`, started from a stored model whose task it has but for `changes`, and the model's."""
+    parent = open_parent(str(TESTS / model))
+    task = parent.stored.card.task
+    training = task.training.model_copy(update={"start_from": parent.name})
+    task = task.model_copy(update={"training": training, "seed": 1, **changes})
+    return build_route(choose_routes([route])[0], task).weights(), parent.weights
+
+
+@pytest.mark.parametrize(
+    ("route", "model", "output"),
+    [
+        ("cnn", "format_2/models/cnn", "output.kernel"),
+        ("cao-cnn", "format_1/models/cao-cnn", "kernel"),
+        ("fusion-cnn", "format_1/models/fusion-cnn", "output.kernel"),
+        ("robust-net", "format_1/models/robust-net", "members.2.output.kernel"),
+        (f"{BUILDERS}:Raw", "format_3/models/Raw", "head.kernel"),
+    ],
+)
+def test_every_weight_is_taken_and_classes_keep_their_outputs_by_name(route, model, output):
+    new, old = started(route, model, classes=("water", "cut", "background"))
+    changed = {name for name in old if not np.array_equal(new[name], old[name])}
+    assert all(new[name].shape[-1] == old[name].shape[-1] + 1 for name in changed)
+    new, old = new[f"network.{output}"], old[f"network.{output}"]
+    np.testing.assert_array_equal(np.delete(new, 1, axis=1), old[:, [1, 0, *range(2, old.shape[1])]])
+
+
+def test_other_channels_renew_only_the_layer_that_spans_them():
+    new, old = started("cnn-a", "format_2/models/cnn", n_channels=8, branch_a=tuple(range(7)), branch_b=(7,))
+    assert [name for name in old if not np.array_equal(new[name], old[name])] == ["network.encoder.mixtures"]
+
+
+class Other(nnx.Module):
+    def __init__(self, task):
+        self.head = nnx.Linear(task.n_channels, task.n_classes, rngs=nnx.Rngs(0))
+
+    def __call__(self, x):
+        return self.head(x.std(axis=2))
+
+
+@pytest.mark.parametrize(
+    ("route", "model", "needed"),
+    [
+        ("robust-net", "format_2/models/cnn", "route cnn can"),
+        (Other, "format_2/models/cnn", "route cnn can"),
+        ("cnn", "format_3/models/Raw", "Raw can"),
+        (Other, "format_3/models/Raw", "Raw can"),
+    ],
+)
+def test_another_network_is_refused_with_the_route_that_fits(route, model, needed):
+    with pytest.raises(UnsuitableError, match=needed):
+        started(route, model)
+
+
+def test_what_is_no_network_is_refused(tmp_path):
+    with pytest.raises(sagnac.SagnacError, match="stft-svm is not a network"):
+        open_parent(str(TESTS / "format_1/models/stft-svm"))
+    with pytest.raises(sagnac.SagnacError, match="not a saved model"):
+        open_parent(str(tmp_path / "missing"))
