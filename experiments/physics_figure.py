@@ -4,10 +4,11 @@ python -m experiments.physics_figure
 """
 
 import numpy as np
-from scipy.special import expn
+from scipy.special import expn, hankel2
 
 from sagnac.figures.style import colour, new_figure, save_figure
-from sagnac.physics import laser, loop, polarization, receivers, waves
+from sagnac.physics import laser, loop, polarization, receivers
+from sagnac.physics.ground import Soil, rayleigh_displacement_m_n
 from tests.physics import ensembles
 from tests.physics.ensembles import C_M_S, INDEX
 
@@ -85,15 +86,14 @@ def loop_gain(axes):
 
 
 def soil(axes):
-    along_m = np.arange(waves.REACH_M) + 0.5
-    found, range_m = (
-        abs(waves.transfer(np.float32([10, 40]), waves.Medium(4, 150, 20, 0.5, np.inf, 0))),
-        np.hypot(4, along_m),
-    )
+    along_m, ground = np.arange(0, 40, 0.25, dtype=np.float32), Soil(150.0, 20.0, 0.0)
+    range_m, found = np.hypot(4, along_m), rayleigh_displacement_m_n(np.float32([10, 40]), along_m, 4.0, ground)
     for index, hz in enumerate((10, 40)):
-        expected = np.sqrt(4 / range_m) * np.exp(-np.pi * hz * range_m / (20 * 150))
-        overlay(axes, along_m[::2], found[::2, index], expected[::2], f"{hz} Hz", index)
-    axes.set(title="Soil, 4 m away", xlabel="along the fibre (m)", ylabel="amplitude")
+        wavenumber = 2 * np.pi * hz / 150
+        radial_m = 0.125 * wavenumber / (2 * ground.shear_modulus_pa) * abs(hankel2(1, wavenumber * range_m))
+        expected = radial_m * along_m / range_m * np.exp(-wavenumber * range_m / 40)
+        overlay(axes, along_m[::6], 1e9 * abs(found[::6, index]), 1e9 * expected[::6], f"{hz} Hz", index)
+    axes.set(title="Soil, 4 m from a newton", xlabel="along the fibre (m)", ylabel="axial displacement (nm)")
     axes.legend()
 
 

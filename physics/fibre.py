@@ -1,7 +1,7 @@
 """Closed forms of light in a single-mode fibre."""
 
 import math
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -30,11 +30,11 @@ def top_pulse_rate_hz(length_m: float, group_index: float) -> float:
     return 1 / (2 * travel_time_s(length_m, group_index))
 
 
-def echo_amplitude(distance_m: Value, loss_db_km: float) -> Value:
+def echo_amplitude(distance_m: Any, loss_db_km: Any) -> Any:
     """The share of the field that is left after going `distance_m` and back."""
     return 10 ** (distance_m * (-loss_db_km / 1000 / 10))
 
 
-def phase_per_elongation_rad_m(wavelength_m: float, group_index: float) -> float:
+def phase_per_elongation_rad_m(wavelength_m: Value, group_index: float) -> Value:
     """Round-trip phase for each metre by which the fibre is lengthened."""
     return 4 * math.pi * group_index * PHOTOELASTIC_FACTOR / wavelength_m

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -13,8 +13,8 @@ from jaxtyping import Complex, Float
 from sagnac.physics import polarization, receivers
 from sagnac.physics.backscatter import backscatter
 from sagnac.physics.laser import phase_walk
-from sagnac.physics.noise import coloured_noise, white_noise
-from sagnac.physics.trigonometry import TURN_RAD, cos_sin, phasor, unwrap, wrap
+from sagnac.physics.noise import white_noise
+from sagnac.physics.trigonometry import phasor, sum_lines, unwrap, wrap
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,9 @@ class Layout:
     channel_cells: int
     pulse_cells: int
     gauge_cells: int
-    bits: int
+    bits: int | None
+    """None leaves the converters out."""
+    frequencies: int = 1
     spare_channels: int = 0
     """Computed beyond each end and not stored, for a direct detector's crosstalk."""
 
@@ -48,7 +50,7 @@ class Stretch(NamedTuple):
 
     first_cell: Any
     reflectivity: Any
-    """(cell,), with the loss on the way there and back."""
+    """(frequency, cell), with the loss on the way there and back."""
     forward: Any
     """(cell, 2) Jones matrices."""
     lead_in: Any
@@ -58,21 +60,26 @@ class Stretch(NamedTuple):
     held: Any
     """(cell,), true within a held fade."""
     depth_db: Any
-    laser_step_rad: Any
-    laser_key: Any
 
 
-class Ambient(NamedTuple):
-    """What moves the whole stretch: a few waveforms, each with its pattern of accumulated phase."""
+class Laser(NamedTuple):
+    key: Any
+    step_rad: Any
+    """The deviation of its phase from one cell's echo to the next."""
+    drift_cycles: Any
+    """(line,) frequencies of the sine waves that make up its drift, in cycles a sample."""
+    drift_rad: Any
+    """(1, line), complex: the phase that each adds in a cell."""
 
-    patterns_rad: Any
-    """(cell, waveform). The last is the laser's frequency, which carries lines and no noise."""
-    noise_gain: Any
-    noise_key: Any
-    line_cycles: Any
-    """(line,) frequencies of tones and slow drifts, in cycles a sample."""
-    line_amplitudes: Any
-    """(waveform, line), complex."""
+
+class Disturbance(NamedTuple):
+    """The round-trip phase that strain adds up to each cell. It starts a sample early, which a strain rate needs."""
+
+    phase_rad: Any
+    """(cell, time)."""
+    patterns_rad: Any = ()
+    """A further part, as (cell,) patterns that are multiplied by `waveforms` only where they are used."""
+    waveforms: Any = ()
 
 
 class Detector(NamedTuple):
@@ -93,71 +100,62 @@ class Moment(NamedTuple):
     """Where a window lies in its recording. The caller reduces the angles in float64, so that any time is exact."""
 
     first_sample: Any
-    line_phases_rad: Any
+    drift_phases_rad: Any
     wander_rad: Any
     """(2,), the lead-in's rotation at the window's two ends."""
 
 
 def interrogate(
-    event_rad: Float[Array, "cell time"],
-    stretch: Stretch,
-    ambient: Ambient,
-    detector: Detector,
-    moment: Moment,
-    layout: Layout,
+    disturbance: Disturbance, stretch: Stretch, laser: Laser, detector: Detector, moment: Moment, layout: Layout
 ) -> tuple[Float[Array, "channel sample"], Float[Array, " cell"]]:
     """The stored channels, and the share of each cell's echo that matches the oscillator.
 
-    `event_rad` starts one sample before the stored ones, which a strain rate needs. The steps are compiled apart:
-    given the whole, XLA repeats the coherent sum for each of its uses.
+    The steps are compiled apart: given the whole, XLA repeats the coherent sum for each of its uses.
     """
-    phase_rad = _perturbation(event_rad, stretch, ambient, moment)
+    phase_rad = _perturbation(disturbance, laser, stretch.first_cell, moment)
     weights, efficiency = _weights(stretch, moment, layout)
     ends = backscatter(weights, phase_rad, layout.pulse_cells, layout.tap_cells)
-    streams = 2 if layout.receiver == "diversity" else 1
+    streams = 1 if layout.receiver == "direct" else len(ends) // 2
     first_row = streams * (stretch.first_cell // layout.tap_cells)
     noise = white_noise(detector.key, first_row, moment.first_sample, (streams * ends.shape[1], ends.shape[2]))
     if layout.receiver == "direct":
         return _detect_directly(ends, noise, detector, layout), efficiency
     field = _detect_coherently(ends, noise, phase_rad, detector, layout)
-    return _demodulate(field, detector.output_scale, layout), efficiency
+    if layout.quantity == "intensity":
+        return receivers.power(field).sum(axis=0)[:, 1:], efficiency
+    return _to_quantity(_demodulate(field, stretch.reflectivity, layout), detector.output_scale, layout), efficiency
 
 
 @jax.jit
-def _perturbation(
-    event_rad: Float[Array, "cell time"], stretch: Stretch, ambient: Ambient, moment: Moment
-) -> Float[Array, "cell time"]:
-    """The phase of each cell's echo, less its static part: the event, the laser and the ambient strain."""
-    cells, samples = event_rad.shape
-    walk = phase_walk(stretch.laser_key, stretch.first_cell, moment.first_sample, (cells, samples))
-    waveforms = _ambient_waveforms(ambient, moment, samples)
-    ambient_rad = sum(ambient.patterns_rad[:, row, None] * waveforms[None, row] for row in range(len(waveforms)))
-    return event_rad + ambient_rad + stretch.laser_step_rad * walk
-
-
-def _ambient_waveforms(ambient: Ambient, moment: Moment, samples: int) -> Float[Array, "waveform time"]:
-    elapsed_rad = TURN_RAD * ambient.line_cycles[:, None] * jnp.arange(samples)[None, :]
-    cosine, sine = cos_sin(elapsed_rad + moment.line_phases_rad[:, None])
-    lines = ambient.line_amplitudes.real @ cosine - ambient.line_amplitudes.imag @ sine
-    noise = coloured_noise(ambient.noise_key, moment.first_sample, (len(lines) - 1, samples), ambient.noise_gain)
-    return lines + jnp.pad(noise, ((0, 1), (0, 0)))
+def _perturbation(disturbance: Disturbance, laser: Laser, first_cell: Any, moment: Moment) -> Float[Array, "cell time"]:
+    """The phase of each cell's echo, less its static part: the strain's and the laser's."""
+    cells, samples = disturbance.phase_rad.shape
+    walk = phase_walk(laser.key, first_cell, moment.first_sample, (cells, samples))
+    drift_rad = sum_lines(laser.drift_rad, laser.drift_cycles, moment.drift_phases_rad, jnp.arange(float(samples)))
+    phase_rad = disturbance.phase_rad + laser.step_rad * walk + jnp.arange(cells)[:, None] * drift_rad
+    for pattern_rad, waveform in zip(disturbance.patterns_rad, disturbance.waveforms, strict=True):
+        phase_rad = phase_rad + pattern_rad[:, None] * waveform[None, :]
+    return phase_rad
 
 
 @partial(jax.jit, static_argnames="layout")
 def _weights(
     stretch: Stretch, moment: Moment, layout: Layout
-) -> tuple[Complex[Array, "end_and_polarization cell"], Float[Array, " cell"]]:
-    """Each cell's static echo in each received polarization at the window's two ends, and its efficiency."""
+) -> tuple[Complex[Array, "end_and_branch cell"], Float[Array, " cell"]]:
+    """Each cell's static echo at the window's two ends, and its efficiency.
+
+    A branch is one frequency in one received polarization. The frequencies share the light.
+    """
     lead_in = polarization.apply(polarization.rotation(stretch.wander_axis, moment.wander_rad), stretch.lead_in)
     returned = polarization.round_trip(polarization.apply(stretch.forward[None], lead_in[:, None]))
     states = polarization.in_basis_of(stretch.oscillator, returned)
     states = polarization.fade(states, stretch.severity, stretch.held[None, :], stretch.depth_db)
-    received = states.swapaxes(1, 2)[:, : 1 if layout.receiver == "coherent" else 2].reshape(-1, layout.cells)
-    weights = received * stretch.reflectivity[None, :] / math.sqrt(layout.pulse_cells)
-    return weights, receivers.power(states[..., 0]).mean(axis=0)
+    received = states.swapaxes(1, 2)[:, : 1 if layout.receiver == "coherent" else 2, None]
+    weights = received * stretch.reflectivity[None, None] / math.sqrt(layout.pulse_cells * layout.frequencies)
+    return weights.reshape(-1, layout.cells), receivers.power(states[..., 0]).mean(axis=0)
 
 
-def _between(ends: Complex[Array, "end_and_polarization tap time"]) -> Complex[Array, "polarization tap time"]:
+def _between(ends: Complex[Array, "end_and_branch tap time"]) -> Complex[Array, "branch tap time"]:
     """The state of polarization is slow, so the field goes linearly from that of one end to that of the other."""
     first, last = jnp.split(ends, 2)
     share = jnp.arange(ends.shape[-1])[None, None, :] / (ends.shape[-1] - 1)
@@ -166,12 +164,12 @@ def _between(ends: Complex[Array, "end_and_polarization tap time"]) -> Complex[A
 
 @partial(jax.jit, static_argnames="layout")
 def _detect_directly(
-    ends: Complex[Array, "end_and_polarization tap time"],
+    ends: Complex[Array, "end_and_branch tap time"],
     noise: Complex[Array, "tap time"],
     detector: Detector,
     layout: Layout,
 ) -> Float[Array, "channel sample"]:
-    intensity = jnp.add(*receivers.power(_between(ends)))
+    intensity = reduce(jnp.add, receivers.power(_between(ends)))
     if layout.spare_channels:
         intensity, noise = receivers.smear(intensity, detector.crosstalk), noise[1:-1]
     levels = (detector.level_counts, detector.offset_counts, detector.noise_counts, detector.shot_counts)
@@ -180,26 +178,33 @@ def _detect_directly(
 
 @partial(jax.jit, static_argnames="layout")
 def _detect_coherently(
-    ends: Complex[Array, "end_and_polarization tap time"],
-    noise: Complex[Array, "tap_and_polarization time"],
+    ends: Complex[Array, "end_and_branch tap time"],
+    noise: Complex[Array, "tap_and_branch time"],
     phase_rad: Float[Array, "cell time"],
     detector: Detector,
     layout: Layout,
-) -> Complex[Array, "polarization tap time"]:
+) -> Complex[Array, "branch tap time"]:
     field = _between(ends)
-    polarizations, taps, samples = field.shape
+    branches, taps, samples = field.shape
     # Circular noise is the same in any frame. In the tap's own, it does not depend on where the stretch starts.
     frame = phasor(phase_rad[:: layout.tap_cells][None, :taps])
-    noise = noise.reshape(taps, polarizations, samples).swapaxes(0, 1) * frame
+    noise = noise.reshape(taps, branches, samples).swapaxes(0, 1) * frame
     return receivers.digitise(field + detector.quadrature_noise * noise, detector.full_scale, layout.bits)
 
 
 @partial(jax.jit, static_argnames="layout")
 def _demodulate(
-    field: Complex[Array, "polarization tap time"], scale: polarization.Scalar, layout: Layout
-) -> Float[Array, "channel sample"]:
-    if layout.quantity == "intensity":
-        return receivers.power(field).sum(axis=0)[:, 1:]
+    field: Complex[Array, "branch tap time"], reflectivity: Complex[Array, "frequency cell"], layout: Layout
+) -> Float[Array, "channel time"]:
+    """The wrapped phase across each gauge. The speckle at rest, in the first polarization, is the phases' reference."""
+    speckle = backscatter(reflectivity, jnp.zeros((layout.cells, 1)), layout.pulse_cells, layout.tap_cells)[..., 0]
+    combined = receivers.combine(field, jnp.pad(speckle, ((0, len(field) - len(speckle)), (0, 0))))
     gauge_taps, channel_taps = layout.gauge_cells // layout.tap_cells, layout.channel_cells // layout.tap_cells
-    wrapped_rad = receivers.gauge_phase(receivers.combine(field), gauge_taps, channel_taps)
+    return receivers.gauge_phase(combined, gauge_taps, channel_taps)
+
+
+@partial(jax.jit, static_argnames="layout")
+def _to_quantity(
+    wrapped_rad: Float[Array, "channel time"], scale: polarization.Scalar, layout: Layout
+) -> Float[Array, "channel sample"]:
     return scale * (wrap(jnp.diff(wrapped_rad)) if layout.quantity == "strain_rate" else unwrap(wrapped_rad[:, 1:]))

@@ -16,7 +16,7 @@ def detuning_phase_rad(shift_hz: float, distance_m: Value, group_index: float) -
     return travel_time_s(distance_m, group_index) * (2 * TURN_RAD * shift_hz)
 
 
-def phase_noise_variance_rad2(linewidth_hz: float, distance_m: float, group_index: float) -> float:
+def phase_noise_variance_rad2(linewidth_hz: Value, distance_m: float, group_index: float) -> Value:
     """The variance of the laser's phase between two echoes `distance_m` apart."""
     return TURN_RAD * linewidth_hz * 2 * travel_time_s(distance_m, group_index)
 
@@ -28,12 +28,14 @@ def phase_walk(key: Key, first_cell: Index, first_sample: Index, shape: tuple[in
     draw serves 32 cells.
     """
     cells, samples = shape
-    count = cells // WORD_BITS + 2
-    words = random_words(key, first_cell // WORD_BITS, first_sample, (count, samples))[0]
-    earlier = jnp.tri(count, k=-1) @ _climb(words, WORD_BITS)
-    word, steps = divmod(first_cell % WORD_BITS + jnp.arange(cells), WORD_BITS)
-    within = words[word] & ((1 << steps.astype(jnp.uint32)) - 1)[:, None]
-    return earlier[word] + _climb(within, steps.astype(jnp.float32)[:, None])
+    words = random_words(key, first_cell // WORD_BITS, first_sample, (-(-cells // WORD_BITS) + 1, samples))[0]
+    # Shifted so that the first cell has the first bit, every cell's word and bit are known when compiling.
+    shift = jnp.asarray(first_cell % WORD_BITS, jnp.uint32)
+    words = (words[:-1] >> shift) | ((words[1:] << 1) << (WORD_BITS - 1 - shift))
+    earlier = jnp.tri(len(words), k=-1) @ _climb(words, WORD_BITS)
+    steps = jnp.arange(WORD_BITS, dtype=jnp.uint32)[None, :, None]
+    walk = earlier[:, None] + _climb(words[:, None] & ((1 << steps) - 1), steps.astype(jnp.float32))
+    return walk.reshape(-1, samples)[:cells]
 
 
 def _climb(words: Array, steps: Array | int) -> Array:

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jaxtyping import Complex, Float
+from numpy.polynomial import chebyshev
 
 from sagnac.physics.fibre import Value, travel_time_s
-from sagnac.physics.noise import Index, Key, coloured_noise, white_noise
+from sagnac.physics.noise import Index, Key, white_noise
 from sagnac.physics.polarization import Scalar
-from sagnac.physics.trigonometry import TURN_RAD, angle, cos_sin, phasor, unwrap
+from sagnac.physics.trigonometry import TURN_RAD, angle, cos_sin, phasor, rfft_frequencies_hz, unwrap
 
 PORT_ANGLES_RAD = TURN_RAD * np.array([0, 1, -1], np.float32) / 3
 
@@ -27,12 +28,29 @@ class Ports(NamedTuple):
     """The deviation of one sample of demodulated phase."""
 
 
-def transit_difference_s(position_m: Value, loop_length_m: float, group_index: float) -> Value:
+class Taps(NamedTuple):
+    """A few places that stand for a length of fibre, since the loop's response changes smoothly along it."""
+
+    weights: Any
+    """(tap, ...): the round-trip phase that each place takes from a unit of each strain."""
+    transit_s: Any
+    lag_s: Any
+
+
+def interpolating_taps(positions_m: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The places of `count` taps over `positions_m`, and the (tap, position) share that each takes of each."""
+    middle_m, half_m = (positions_m.max() + positions_m.min()) / 2, max(np.ptp(positions_m) / 2, 1.0)
+    nodes = chebyshev.chebpts1(count)
+    at_nodes, at_positions = (chebyshev.chebvander(x, count - 1) for x in (nodes, (positions_m - middle_m) / half_m))
+    return middle_m + half_m * nodes, np.linalg.solve(at_nodes.T, at_positions.T)
+
+
+def transit_difference_s(position_m: Value, loop_length_m: Any, group_index: float) -> Any:
     """How much sooner one beam than the other passes `position_m`. It changes sign at the loop's midpoint."""
     return travel_time_s(loop_length_m - 2 * position_m, group_index)
 
 
-def optical_lag_s(position_m: float, loop_length_m: float, group_index: float) -> float:
+def optical_lag_s(position_m: Value, loop_length_m: Any, group_index: float) -> Any:
     """How late the φ-OTDR stream is against the loop. Its samples bear the pulse's launch time, so it is early."""
     return -travel_time_s(position_m + loop_length_m / 2, group_index)
 
@@ -45,6 +63,32 @@ def loop_response(
     Each beam passes once, and so takes half the round-trip phase: 2 sin(pi f dt) / 2.
     """
     return 1j * cos_sin(math.pi * frequency_hz * transit_s)[1] * phasor(TURN_RAD * frequency_hz * lag_s)
+
+
+def tap_responses(frequency_hz: Float[Array, " frequency"], taps: Taps) -> Complex[Array, "tap frequency"]:
+    return jax.vmap(loop_response, (None, 0, 0))(frequency_hz, taps.transit_s, taps.lag_s)
+
+
+def hear(
+    spectra: Complex[Array, "tap frequency"], frequency_hz: Float[Array, " frequency"], taps: Taps
+) -> Complex[Array, " frequency"]:
+    """The spectrum of the loop's phase, from those of the phase at each tap."""
+    return (spectra * tap_responses(frequency_hz, taps)).sum(axis=0)
+
+
+@partial(jax.jit, static_argnames=("rate_hz", "length"))
+def hear_window(added_rad: Float[Array, "cell time"], taps: Taps, rate_hz: float, length: int) -> Float[Array, " time"]:
+    """The loop's phase from the round-trip phase that each cell adds, by an FFT of `length`.
+
+    Nothing is known beyond the window. Reflected about its ends and faded out, the phase goes on without a kink.
+    """
+    samples = added_rad.shape[1]
+    before, after = (length - samples) // 2, (length - samples + 1) // 2
+    tapped_rad = jnp.matmul(taps.weights, added_rad, precision="highest")
+    fade = np.interp(np.arange(length), [0, before / 2, length - after / 2, length], [0, 1, 1, 0])
+    extended = jnp.pad(tapped_rad, ((0, 0), (before, after)), "reflect", reflect_type="odd")
+    spectra = jnp.fft.rfft(extended * np.sin(np.pi / 2 * fade, dtype=np.float32)[None, :] ** 2)
+    return jnp.fft.irfft(hear(spectra, rfft_frequencies_hz(length, rate_hz), taps))[before : before + samples]
 
 
 def port_intensities(
@@ -61,16 +105,10 @@ def demodulate(intensities: Float[Array, "3 time"]) -> Float[Array, " time"]:
     return unwrap(angle(lax.complex(2 * middle - ahead - behind, math.sqrt(3) * (behind - ahead)))[None, :])[0]
 
 
-@partial(jax.jit, static_argnames="samples")
+@jax.jit
 def listen(
-    event_rad: Float[Array, " time"],
-    interference_gain: Float[Array, " frequency"],
-    ports: Ports,
-    keys: tuple[Key, Key],
-    first_sample: Index,
-    samples: int,
+    phase_rad: Float[Array, " time"], gain: Scalar, ports: Ports, key: Key, first_sample: Index
 ) -> Float[Array, " time"]:
-    """The loop's stored phase: the events, the rest of the fibre and the detectors' noise."""
-    interference = coloured_noise(keys[0], first_sample, (1, samples), interference_gain)[0]
-    noise = jnp.real(white_noise(keys[1], 0, first_sample, (3, samples)))
-    return demodulate(port_intensities(event_rad + interference, ports, noise))
+    """The stored phase of a loop that hears `phase_rad` with this gain."""
+    noise = white_noise(key, 0, first_sample, (2, len(phase_rad)))
+    return demodulate(port_intensities(gain * phase_rad, ports, jnp.concatenate([noise.real, noise.imag[:1]])))

@@ -5,7 +5,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Complex, Float, Int, UInt32
+from jaxtyping import Complex, Int, UInt32
 
 from sagnac.physics.trigonometry import TURN_RAD, cos_sin
 
@@ -44,17 +44,3 @@ def white_noise(key: Key, first_row: Index, first_sample: Index, shape: tuple[in
     radius = jnp.sqrt(-2 * jnp.log(size))
     cosine, sine = cos_sin(TURN_RAD * direction)
     return lax.complex(radius * cosine, radius * sine)
-
-
-def coloured_noise(
-    key: Key, first_sample: Index, shape: tuple[int, int], gain: Float[Array, " frequency"]
-) -> Float[Array, "row time"]:
-    """White noise of variance 1 through a filter whose `gain` is given at the frequencies of a real FFT.
-
-    The FFT is longer than the window. Windows join as well as the filter dies out within that margin.
-    """
-    rows, samples = shape
-    length = 2 * (len(gain) - 1)
-    margin = (length - samples) // 2
-    white = white_noise(key, 0, first_sample - margin, (rows, length)).real
-    return jnp.fft.irfft(jnp.fft.rfft(white) * gain[None, :])[:, margin : margin + samples]

@@ -55,9 +55,11 @@ def fade(state: Jones, severity: Scalar, held: Bool[Array, "..."], depth_db: Sca
     """Scale each state's angle from the oscillator by `severity`, and where `held`, set it to lose `depth_db`."""
     size = jnp.abs(state)
     mismatch_rad = severity * jnp.arctan2(size[..., 1], size[..., 0])
-    along = jnp.where(held, 10 ** (-depth_db / 20), jnp.abs(jnp.cos(mismatch_rad)))
+    kept = 10 ** (-depth_db / 10)
+    along = jnp.where(held, kept**0.5, jnp.abs(jnp.cos(mismatch_rad)))
+    across = jnp.where(held, jnp.maximum(1 - kept, 1e-12) ** 0.5, jnp.sin(mismatch_rad))
     phases = jnp.where(size > 0, state / size, 1)
-    return phases * jnp.stack([along, jnp.sqrt(1 - along**2)], axis=-1)
+    return phases * jnp.stack([along, across], axis=-1)
 
 
 def _unit(state: Complex[Array, "2"]) -> Complex[Array, "2"]:

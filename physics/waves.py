@@ -1,4 +1,4 @@
-"""How a source's vibration reaches the fibre, as a scalar wave through soil or along a fence."""
+"""The axial strain that a source puts on the fibre, through soil or along a fence, and what each sensor gets of it."""
 
 import math
 from functools import partial
@@ -7,43 +7,116 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Complex, Float
 
-from sagnac.physics.loop import loop_response
+from sagnac.physics import multirate
+from sagnac.physics.ground import Soil, load_displacement_m_n, rayleigh_displacement_m_n
+from sagnac.physics.loop import Taps, hear
 from sagnac.physics.polarization import Scalar
-from sagnac.physics.trigonometry import TURN_RAD, cos_sin, phasor
+from sagnac.physics.trigonometry import TURN_RAD, cos_sin, phasor, rfft_frequencies_hz
 
-REACH_M = 40
-"""A source moves the fibre this far on each side. The wave is found for each metre, and is alike on both sides."""
+FADING_SHARE = 3 / 8
+"""A wave fades out over this outer share of its reach. An abrupt end would act as a second source."""
 
 
-class Medium(NamedTuple):
-    """The way from one source to the fibre."""
+class Fence(NamedTuple):
+    """A guide that carries strain along the fibre without spreading."""
 
-    distance_m: Any
     speed_m_s: Any
     quality: Any
-    spreading: Any
-    """Amplitude falls as range to this power: 0.5 for a surface wave, 0 along a fence."""
     decay_m: Any
     """The length of fibre over which posts and joints take away 1/e, at any frequency."""
     extent_m: Any
     """How far to each side the source itself reaches."""
 
 
-def transfer(frequency_hz: Float[Array, " frequency"], medium: Medium) -> Complex[Array, "metre frequency"]:
-    """The mean strain of each metre of fibre, counted outwards from the source, for a source of unit strength."""
-    frequency_hz = frequency_hz[None, :]
-    along_m = jnp.maximum(jnp.arange(REACH_M)[:, None] + 0.5 - medium.extent_m, 0)
-    range_m = jnp.hypot(along_m, medium.distance_m)
-    delay_s = range_m / medium.speed_m_s
-    spread = (medium.distance_m / range_m) ** medium.spreading * jnp.exp(-along_m / medium.decay_m)
-    absorbed = jnp.exp(-jnp.minimum(math.pi * frequency_hz * delay_s / medium.quality, 40))
+class Medium(NamedTuple):
+    material: Soil | Fence
+    reach_m: Any
+    """How far along the fibre, to each side, a source is felt."""
+
+
+class Points(NamedTuple):
+    """Forces at rest. A moving source is a row of them, each handing over to the next."""
+
+    forces_n: Any
+    """(point, time), faded at both ends."""
+    along_m: Any
+    across_m: Any
+    used: Any
+    """How many of the points count. The rest keep the shapes alike, so that one program serves many sources."""
+    advance_s: Any
+    """The result is wanted this much later than the forces' own samples."""
+
+
+class Load(NamedTuple):
+    """A moving weight, at each of the result's times."""
+
+    force_n: Any
+    along_m: Any
+    across_m: Any
+
+
+class Pickup(NamedTuple):
+    """What the sensors get from a unit strain of each metre: round-trip phases, coupling included."""
+
+    cells_rad: Any
+    """(cell, metre), accumulated up to each cell."""
+    gauges_rad: Any
+    """(channel, part, metre), as `gauge_variances` takes them."""
+    loop: Taps
+
+
+class Felt(NamedTuple):
+    cells_rad: Any
+    """(cell, time), starting a sample before the window."""
+    loop_rad: Any
+    variances_rad2: Any
+    """(channel,), of each gauge where nothing fades."""
+
+
+@jax.jit
+def transfer(
+    frequency_hz: Float[Array, " frequency"], edges_m: Float[Array, " edge"], across_m: Scalar, medium: Medium
+) -> Complex[Array, "edge-1 frequency"]:
+    """The mean strain of each metre between `edges_m`, which count from a source of unit strength.
+
+    In soil it is a difference of displacements, so that it adds up to nothing along the fibre.
+    """
+    if isinstance(medium.material, Soil):
+        moved_m = rayleigh_displacement_m_n(frequency_hz, edges_m, across_m, medium.material)
+        return jnp.diff(moved_m * _within_reach(edges_m, medium)[:, None], axis=0)
+    fence, centres_m = medium.material, edges_m[:-1, None] + 0.5
+    along_m = jnp.maximum(jnp.abs(centres_m) - fence.extent_m, 0)
+    wavenumber = TURN_RAD * frequency_hz[None, :] / fence.speed_m_s
+    absorbed = jnp.exp(-jnp.minimum(along_m * (wavenumber / (2 * fence.quality) + 1 / fence.decay_m), 40))
     # Waves shorter than a metre average out within it. Sampled at points, they would add up as in a grating.
-    half_rad = math.pi * frequency_hz * along_m / (range_m * medium.speed_m_s) + 1e-6
-    averaged = cos_sin(half_rad)[1] / half_rad
-    return spread * absorbed * averaged * phasor(-TURN_RAD * frequency_hz * delay_s)
+    half_rad = wavenumber / 2 + 1e-6
+    averaged = jnp.where(along_m > 0, cos_sin(half_rad)[1] / half_rad, 1)
+    return _within_reach(centres_m, medium) * absorbed * averaged * phasor(-wavenumber * along_m)
+
+
+@jax.jit
+def strain_statistics(
+    band_hz: Float[Array, " band"],
+    band_power: Float[Array, " band"],
+    edges_m: Float[Array, " edge"],
+    across_m: Scalar,
+    medium: Medium,
+) -> tuple[Float[Array, "edge-1 edge-1"], Float[Array, " band"]]:
+    """For a source of this spectrum: the covariance of the metres' strains, and their power in each band."""
+    strain = transfer(band_hz, edges_m, across_m, medium) * jnp.sqrt(band_power)[None, :]
+    parts = jnp.concatenate([strain.real, strain.imag], axis=1)
+    return jnp.matmul(parts, parts.T, precision="highest"), (strain.real**2 + strain.imag**2).sum(axis=0)
+
+
+@jax.jit
+def gauge_variances(
+    weights: Float[Array, "gauge part metre"], covariance: Float[Array, "metre metre"]
+) -> Float[Array, " gauge"]:
+    """The variances of each gauge's parts, which are weighted sums of the metres' strains, added up."""
+    return (jnp.matmul(weights, covariance, precision="highest") * weights).sum(axis=(1, 2))
 
 
 def fence_response(frequency_hz: np.ndarray, mode_hz: float, damping: float, gain: float) -> np.ndarray:
@@ -53,18 +126,66 @@ def fence_response(frequency_hz: np.ndarray, mode_hz: float, damping: float, gai
     return 1 + (gain - 1) * friction / (1 - ratio**2 + friction)
 
 
-@partial(jax.jit, static_argnames=("rate_hz", "span"))
-def propagate(
-    source: Float[Array, " padded"],
-    medium: Medium,
-    loop_weights: Float[Array, " metre"],
-    transit_s: Scalar,
-    lag_s: Scalar,
+@partial(jax.jit, static_argnames="rate_hz")
+def strain_spectra(
+    points: Points, edges_m: Float[Array, " edge"], medium: Medium, rate_hz: float
+) -> Complex[Array, "edge-1 frequency"]:
+    """The spectrum of each metre's strain, from all the points."""
+    frequency_hz = rfft_frequencies_hz(points.forces_n.shape[1], rate_hz)
+    advance = phasor(TURN_RAD * frequency_hz * points.advance_s)
+
+    def radiated(point: Any) -> Array:
+        spectrum = jnp.fft.rfft(points.forces_n[point]) * advance
+        along_m, across_m = edges_m - points.along_m[point], points.across_m[point]
+        if isinstance(medium.material, Fence):
+            return transfer(frequency_hz, along_m, across_m, medium) * spectrum[None, :]
+        moved_m = rayleigh_displacement_m_n(frequency_hz, along_m, across_m, medium.material)
+        return moved_m * _within_reach(along_m, medium)[:, None] * spectrum[None, :]
+
+    if len(points.forces_n) == 1:
+        total = radiated(0)
+    else:
+        nothing = jnp.zeros_like(jax.eval_shape(radiated, 0))
+        total = lax.fori_loop(0, points.used, lambda point, total: total + radiated(point), nothing)
+    return total if isinstance(medium.material, Fence) else jnp.diff(total, axis=0)
+
+
+@jax.jit
+def load_strain(load: Load, edges_m: Float[Array, " edge"], medium: Medium) -> Float[Array, "edge-1 time"]:
+    """The mean strain of each metre under a weight on soil."""
+    soil, along_m = medium.material, edges_m[:, None] - load.along_m[None, :]
+    assert isinstance(soil, Soil)
+    moved_m = load_displacement_m_n(along_m, load.across_m[None, :], soil.depth_m, soil.shear_modulus_pa)
+    return jnp.diff(moved_m * _within_reach(along_m, medium) * load.force_n[None, :], axis=0)
+
+
+@partial(jax.jit, static_argnames=("rate_hz", "factor", "lead", "samples"))
+def feel(
+    spectra: Complex[Array, "metre frequency"],
+    pressed: Float[Array, "metre low"] | None,
+    pickup: Pickup,
     rate_hz: float,
-    span: tuple[int, int],
-) -> tuple[Float[Array, "metre time"], Float[Array, " time"]]:
-    """Over the samples `span` of `source`: the wave at each metre, and the loop's response to their weighted sum."""
-    frequency_hz = jnp.asarray(np.fft.rfftfreq(len(source), 1 / rate_hz), jnp.float32)
-    spectra = transfer(frequency_hz, medium) * jnp.fft.rfft(source)[None, :]
-    heard = (loop_weights.astype(spectra.dtype) @ spectra) * loop_response(frequency_hz, transit_s, lag_s)
-    return jnp.fft.irfft(spectra)[:, slice(*span)], jnp.fft.irfft(heard)[slice(*span)]
+    factor: int,
+    lead: int,
+    samples: int,
+) -> Felt:
+    """What both sensors get of one strain field: the waves' `spectra` and a load's strain, both at `rate_hz`.
+
+    The result is `factor` times as fast, and has `samples` from the field's sample `lead` on.
+    """
+    strain = jnp.fft.irfft(spectra) if pressed is None else jnp.fft.irfft(spectra) + pressed
+    heard = hear(jnp.fft.rfft(pickup.loop.weights @ strain), rfft_frequencies_hz(strain.shape[1], rate_hz), pickup.loop)
+    before, length = multirate.span(samples, factor)
+    needed = slice(lead - before, lead - before + length)
+    within = strain[:, lead : lead + math.ceil(samples / factor)]
+    within = within - within.mean(axis=1, keepdims=True)
+    return Felt(
+        multirate.upsample(pickup.cells_rad @ strain[:, needed], factor, samples),
+        multirate.upsample(jnp.fft.irfft(heard)[None, needed], factor, samples)[0],
+        gauge_variances(pickup.gauges_rad, within @ within.T / within.shape[1]),
+    )
+
+
+def _within_reach(along_m: Float[Array, "*shape"], medium: Medium) -> Float[Array, "*shape"]:
+    inside = jnp.clip((1 - jnp.abs(along_m) / medium.reach_m) / FADING_SHARE, 0, 1)
+    return inside**2 * (3 - 2 * inside)

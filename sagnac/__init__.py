@@ -18,6 +18,7 @@ _HOMES = {
     "from_arrays": "sagnac.data.arrays",
     "import_data": "sagnac.data.importers",
     "info": "sagnac.data.summary",
+    "instrument": "sagnac.scenarios.instrument",
     "open_dataset": "sagnac.data.schema",
     "open_model": "sagnac.bench.detector.model",
     "open_run": "sagnac.bench.evaluation.run",

@@ -1,4 +1,4 @@
-"""What a day fixes: the fibre's scatterers and birefringence, the ambient tones and the loop's ports."""
+"""What a day fixes: the fibre, its coupling to the ground, the ambient motion's levels and the loop's ports."""
 
 import math
 from dataclasses import dataclass
@@ -7,72 +7,90 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft
 
-from sagnac.physics.fibre import echo_amplitude
-from sagnac.physics.loop import Ports, transit_difference_s
 from sagnac.physics.polarization import forward_matrices
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.seeds import complex_normal, from_db, generator
 
 AMBIENT_WAVEFORMS = 3
 """How many independent motions make up the ambient strain at any place."""
+COUPLING_STEP_M = 4.0
+BALANCE_LENGTHS = 4.0
+"""Over this many of `ambient.length_m`, what the ground stretches in one place it takes back in another."""
+MOST_DEVIATIONS = 3.0
 
 
 @dataclass(frozen=True)
 class Day:
+    name: str
     reflectivity: np.ndarray
-    """(cell,), of mean power 1 before the loss."""
+    """(frequency, cell), of mean power 1 before the loss."""
     forward: np.ndarray
-    strain_patterns: np.ndarray
-    """(cell, waveform), whose squares add up to 1 at a typical place."""
+    light: float
+    """The echo's power against that of an average day."""
+    port_errors: np.ndarray
+    """(2, 3) normal scores of the gain and angle of the loop's ports."""
+    coupling_db: np.ndarray
+    """The fibre's strain over the ground's, every `COUPLING_STEP_M`."""
+    ground_patterns: np.ndarray
+    """(cell, waveform): the ground's ambient strain, whose squares add up to 1 at a typical place."""
     tones_hz: np.ndarray
     tones_nanostrain: np.ndarray
-    noise_level: float
-    loop_moment_m_s: float
-    """The ambient patterns integrated along the fibre, weighted by the difference of the beams' transit times."""
-    ports: Ports
+    noise_nanostrain_rthz: np.ndarray
+    drift: float
+    """A factor on the laser's and the thermal drift."""
+
+    def coupling(self, position_m: np.ndarray) -> np.ndarray:
+        return from_db(np.interp(position_m / COUPLING_STEP_M, np.arange(len(self.coupling_db)), self.coupling_db))
 
 
 @lru_cache(maxsize=4)
 def draw_day(plan: Plan, name: str) -> Day:
-    fibre, ambient, loop = plan.scenario.fibre, plan.scenario.ambient, plan.scenario.loop
-    cell_m = plan.geometry.cell_m
-    cells = math.ceil(fibre.length_m / cell_m)
+    scenario, cell_m = plan.scenario, plan.geometry.cell_m
+    fibre, ambient, days = scenario.fibre, scenario.ambient, scenario.days
+    cells, tones = plan.geometry.fibre_cells, len(ambient.tones_hz)
 
     def smooth(part: str, length_m: float, rows: int = 1) -> np.ndarray:
         return _smooth_field(generator(name, part), rows, cells, length_m / cell_m)
 
-    brightness = from_db(fibre.brightness_db * smooth("brightness", fibre.brightness_length_m)[0])
+    def shift(part: str, deviation: float, *shape: int) -> np.ndarray:
+        """How this day differs from the average one."""
+        scores = generator(name, part).standard_normal(shape)
+        return days.spread * deviation * np.clip(scores, -MOST_DEVIATIONS, MOST_DEVIATIONS)
+
+    brightness = from_db(fibre.brightness_db * smooth("brightness", fibre.brightness_length_m))
     loudness = from_db(ambient.place_spread_db * smooth("loudness", ambient.length_m))
     patterns = loudness * smooth("patterns", ambient.length_m, AMBIENT_WAVEFORMS) / math.sqrt(AMBIENT_WAVEFORMS)
+    scatterers = complex_normal(generator(name, "scatterers"), scenario.receiver.frequencies, cells) / math.sqrt(2)
     turns = complex_normal(generator(name, "birefringence"), cells, 2)
-    noise_level, *tone_levels = from_db(
-        generator(name, "levels").normal(0, ambient.day_spread_db, 1 + len(ambient.tones_hz))
-    )
-    errors = generator(name, "ports").standard_normal((2, 3), dtype=np.float32)
-    transits_s = transit_difference_s(cell_m * np.arange(cells), plan.scenario.loop_length_m, fibre.group_index)
+    unevenness = generator(name, "coupling").standard_normal(math.ceil(fibre.length_m / COUPLING_STEP_M) + 1)
+    level_db = shift("level", ambient.day_spread_db)
+    spectrum_db = shift("spectrum", days.spectrum_db, len(ambient.noise_hz))
     return Day(
-        reflectivity=brightness * complex_normal(generator(name, "scatterers"), cells) / math.sqrt(2),
+        name=name,
+        reflectivity=brightness * scatterers,
         forward=np.asarray(forward_matrices(turns, cell_m / fibre.polarization_length_m)),
-        strain_patterns=patterns.T,
-        tones_hz=ambient.tones_hz * generator(name, "tones").lognormal(0, ambient.tone_spread, len(ambient.tones_hz)),
-        tones_nanostrain=np.multiply(ambient.tones_nanostrain, tone_levels),
-        noise_level=noise_level,
-        loop_moment_m_s=float(np.linalg.norm((patterns * transits_s).sum(axis=1) * cell_m)),
-        ports=Ports(
-            gain=1 + loop.gain_error * errors[0],
-            angle_error_rad=loop.angle_error_rad * errors[1],
-            noise_rad=loop.noise_rad_rthz * math.sqrt(plan.rate_hz / 2),
-        ),
+        light=float(from_db(shift("light", days.light_db)) ** 2),
+        port_errors=generator(name, "ports").standard_normal((2, 3)),
+        coupling_db=shift("whole coupling", days.coupling_db) + scenario.site.coupling_db * unevenness,
+        ground_patterns=_balanced(patterns, BALANCE_LENGTHS * ambient.length_m / cell_m).T,
+        tones_hz=ambient.tones_hz * np.exp(shift("tones", ambient.tone_spread, tones)),
+        tones_nanostrain=ambient.tones_nanostrain * from_db(level_db + shift("tone levels", days.tones_db, tones)),
+        noise_nanostrain_rthz=ambient.noise_nanostrain_rthz * from_db(level_db + spectrum_db),
+        drift=float(from_db(shift("drift", days.drift_db))),
     )
-
-
-def relative_echo(plan: Plan, position_m: np.ndarray) -> np.ndarray:
-    """The echo's amplitude against that from the middle of the fibre, where the receiver's figures hold."""
-    fibre = plan.scenario.fibre
-    return echo_amplitude(position_m - fibre.length_m / 2, fibre.loss_db_km)
 
 
 def _smooth_field(rng: np.random.Generator, rows: int, cells: int, length_cells: float) -> np.ndarray:
     """Gaussian values of variance 1 whose correlation at a distance d is exp(-(d / length)^2)."""
     gain = np.exp(-((np.pi * fft.fftfreq(cells) * length_cells) ** 2) / 2)
     return fft.fft(complex_normal(rng, rows, cells) * (gain / np.sqrt(np.square(gain).sum()))).real
+
+
+def _balanced(strain: np.ndarray, length_cells: float) -> np.ndarray:
+    """The strain of a ground that stays in place and holds both ends of the fibre, with the same power as `strain`.
+
+    Its cosine series loses the terms longer than `length_cells`, so that it adds up to nothing along the fibre.
+    """
+    cells = strain.shape[-1]
+    balanced = fft.idct(fft.dct(strain) * -np.expm1(-((np.pi * np.arange(cells) / cells * length_cells) ** 2)))
+    return balanced * math.sqrt(np.square(strain).sum() / np.square(balanced).sum())

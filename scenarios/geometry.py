@@ -1,5 +1,6 @@
-"""An instrument's lengths as whole cells of fibre."""
+"""An instrument's lengths as whole cells of fibre, and where on the fibre its channels lie."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,13 @@ from scipy.fft import next_fast_len
 
 from sagnac.physics.fibre import position_m
 from sagnac.physics.interrogator import Layout
+from sagnac.scenarios.seeds import generator
 from sagnac.scenarios.settings import Scenario
 
 MAX_CELL_M = 1.0
 CELLS_IN_PULSE = 10
 CELLS_IN_GAUGE = 4
+END_MARGIN_M = 100.0
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Geometry:
     gauge_m: float
     """The nearest whole number of cells to the setting. Intensity has no gauge, and uses this one for `snr_db`."""
     layout: Layout
+    fibre_cells: int
 
     @property
     def spacing_m(self) -> float:
@@ -43,6 +47,10 @@ class Geometry:
         """The centre of each cell."""
         return (first_cell + 0.5 + np.arange(self.layout.cells)) * self.cell_m
 
+    def on_stretch(self, values: np.ndarray, first_cell: int) -> np.ndarray:
+        """The rows of `values` for the stretch. A pulse that overhangs the fibre's end takes cells from the other."""
+        return values.take(first_cell + np.arange(self.layout.cells), axis=0, mode="wrap")
+
 
 def geometry_of(scenario: Scenario, channels: int) -> Geometry:
     instrument = scenario.instrument
@@ -60,9 +68,21 @@ def geometry_of(scenario: Scenario, channels: int) -> Geometry:
         pulse_cells=pulse_cells,
         gauge_cells=0 if instrument.quantity == "intensity" else gauge_cells,
         bits=scenario.receiver.bits,
+        frequencies=scenario.receiver.frequencies,
         spare_channels=int(scenario.receiver.kind == "direct" and scenario.receiver.crosstalk > 0),
     )
-    return Geometry(cell_m, pulse_cells * cell_m, gauge_cells * cell_m, layout)
+    fibre_cells = math.ceil(scenario.fibre.length_m / cell_m)
+    return Geometry(cell_m, pulse_cells * cell_m, gauge_cells * cell_m, layout, fibre_cells)
+
+
+def draw_place(scenario: Scenario, geometry: Geometry, recording: str) -> tuple[float, int]:
+    """Where the event is, or would be, and the first cell of the channels around it. Every class draws them alike."""
+    rng, length_m, spacing_m = generator(recording, "place"), scenario.fibre.length_m, geometry.spacing_m
+    margin_m = min(END_MARGIN_M, length_m / 4)
+    position_m = rng.uniform(*scenario.events.position_m or (margin_m, length_m - margin_m))
+    span_m = geometry.layout.channels * spacing_m
+    edge_m = position_m - span_m * (0.5 + scenario.events.channel_share * rng.uniform(-0.5, 0.5))
+    return position_m, geometry.first_cell(min(max(edge_m, 0), length_m - span_m) + spacing_m / 2)
 
 
 def fft_length(samples: float) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sagnac.errors import SagnacError, suggest
 from sagnac.physics.fibre import top_pulse_rate_hz
-from sagnac.scenarios.settings import Scenario
+from sagnac.scenarios.settings import Scenario, is_wav
 from sagnac.settings import merge, read_toml, resolve, to_toml
 
 FOLDER = Path(__file__).parent
@@ -72,12 +72,14 @@ def _refuse_misspelt_classes(base: dict[str, Any], overrides: dict[str, Any], so
 
 
 def _anchor_files(data: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Make each `file.py:name` absolute, so that it means the same wherever the work runs."""
+    """Make each `file.py:name` and WAV file absolute, so that it means the same wherever the work runs."""
     sources = data.get("sources")
     for source in sources.values() if isinstance(sources, dict) else ():
         if isinstance(source, dict) and isinstance(source.get("function"), str):
             file, _, name = source["function"].rpartition(":")
-            if file.endswith(".py"):
+            if is_wav(source["function"]):
+                source["function"] = str((folder / Path(source["function"]).expanduser()).resolve())
+            elif file.endswith(".py"):
                 source["function"] = f"{(folder / Path(file).expanduser()).resolve()}:{name}"
     return data
 
@@ -101,6 +103,11 @@ def _impossibilities(scenario: Scenario) -> Iterator[str]:
         yield (
             f"fibre.polarization_wander_rad_s turns the state by more than {MAX_WANDER_RAD} rad in a segment, which "
             "the model cannot follow; lower it or instrument.samples"
+        )
+    if receiver.bandwidth_hz and receiver.bandwidth_hz * instrument.pulse_width_s < 0.499:
+        yield (
+            f"receiver.bandwidth_hz is {receiver.bandwidth_hz:g}, which would blur the pulse, and the model does not "
+            f"follow that; give at least {0.5 / instrument.pulse_width_s:g} or lengthen instrument.pulse_width_s"
         )
     if receiver.kind == "direct":
         yield from _impossible_for_direct(scenario)

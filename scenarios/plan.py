@@ -10,9 +10,10 @@ import numpy as np
 
 from sagnac.errors import SagnacError, suggest
 from sagnac.scenarios.geometry import Geometry, geometry_of
-from sagnac.scenarios.seeds import digest
-from sagnac.scenarios.settings import GivenFunction, Scenario, SourceSettings
+from sagnac.scenarios.seeds import Habit, digest, generator
+from sagnac.scenarios.settings import GivenFunction, Scenario, SourceSettings, is_wav
 from sagnac.scenarios.sources import BUILT_IN, quiet
+from sagnac.scenarios.wav import WavSource
 from sagnac.user_code import Reference
 
 SourceFunction = Callable[..., np.ndarray]
@@ -37,6 +38,10 @@ class Plan:
     def day_name(self, day: int) -> str:
         """Names seed the draws. So one name always means one fibre, and another name an independent one."""
         return f"day{day + 1:02d}-{digest(self.seed, self.scenario.site.model_dump())[:8]}"
+
+    def habit(self, day: str, recording: str, *what: str) -> Habit:
+        days = self.scenario.days
+        return Habit(generator(recording, *what), generator(day, *what), min(1.0, days.likeness * days.spread**2))
 
     def is_quiet(self, source: str) -> bool:
         return self.functions[source] is quiet or self.scenario.events.gain == 0
@@ -67,6 +72,8 @@ def _find_function(name: str, source: SourceSettings) -> SourceFunction:
 
 
 def _load_function(address: str, start: str) -> SourceFunction:
+    if is_wav(address):
+        return WavSource.open(Path(address), start)
     home, _, attribute = address.rpartition(":")
     if not home and attribute not in BUILT_IN:
         raise SagnacError(f"{start}; write file.py:name or module:name for your own, or {suggest(attribute, BUILT_IN)}")
@@ -77,12 +84,17 @@ def _load_function(address: str, start: str) -> SourceFunction:
 
 
 def _identify(name: str, source: SourceSettings, function: SourceFunction) -> str:
-    """A user's function counts by its code and not by where it lies, so editing it gives new recordings."""
+    """A user's function counts by its code and not by where it lies, so editing it gives new recordings.
+
+    Its force does not count: the same event, harder or softer, must not lie on both sides of a split.
+    """
     code = source.function
-    if code not in BUILT_IN:
+    if isinstance(function, WavSource):
+        code = function.digest
+    elif code not in BUILT_IN:
         file = code.rpartition(":")[0]
         try:
             code = Path(file).read_text(encoding="utf-8") if file.endswith(".py") else inspect.getsource(function)
         except (OSError, TypeError):  # typed at a prompt, which keeps no source
             code = source.function
-    return digest(name, code, source.model_dump(exclude={"function"}))
+    return digest(name, code, source.model_dump(exclude={"function", "force_n"}))

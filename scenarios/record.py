@@ -2,12 +2,11 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import zarr
@@ -15,12 +14,14 @@ import zarr
 from sagnac.data.blocks import Block, Signals
 from sagnac.errors import SagnacError
 from sagnac.physics.trigonometry import TURN_RAD
-from sagnac.physics.waves import REACH_M
 from sagnac.scenarios.days import draw_day
-from sagnac.scenarios.events import GUARD_S, Event, draw_event, fade_ends, felt, margins, mix, snr_db
-from sagnac.scenarios.loop import set_up_sagnac, true_lag
-from sagnac.scenarios.otdr import output_per_rad, set_up_otdr
+from sagnac.scenarios.events import GUARD_S, Event, draw_event, margins, reach_m, snr_db
+from sagnac.scenarios.field import Field
+from sagnac.scenarios.instrument import digitiser_offset_s, output_per_rad, true_lag
+from sagnac.scenarios.paths import Path as SourcePath
+from sagnac.scenarios.paths import draw_path
 from sagnac.scenarios.plan import Plan
+from sagnac.scenarios.scene import set_scene
 from sagnac.scenarios.seeds import digest, generator
 from sagnac.scenarios.sources import quiet
 
@@ -29,6 +30,8 @@ PLACEMENT_TRIES = 20
 APART_M = 150.0
 APART_S = 2.0
 """Two events are apart by this much in place or in time, so that each can be told from the other."""
+LOAD_RAMP_S = 1.0
+"""A weight comes onto the ground and leaves it over this long."""
 
 logger = logging.getLogger("sagnac")
 
@@ -41,8 +44,12 @@ class Incident:
     label: str
     source: str
     position_m: float
+    """In the middle of the event."""
+    path: SourcePath
     start: int
     stop: int
+    span_m: tuple[float, float]
+    """The least and the greatest position."""
 
 
 @dataclass(frozen=True)
@@ -67,26 +74,24 @@ class RecordMaker:
         first_cell = self.first_cell + block.channels.start * layout.channel_cells
         cells_m = plan.geometry.cells_m(first_cell)
         with_loop = plan.scenario.loop.enabled and block.channels.start == 0
-        event_rad = jnp.zeros((layout.cells, layout.samples + 1))
-        loop_rad = np.zeros(layout.samples, np.float32)
-        for incident in self._felt_during(block.samples):
-            near = cells_m[0] - REACH_M < incident.position_m < cells_m[-1] + REACH_M
-            if near or with_loop:
-                event = _event_of(plan, incident)
-                waves, heard_rad = felt(plan, event, true_lag(plan.scenario, self.name, event.position_m), window)
-                loop_rad += np.asarray(heard_rad)[1:]
-                if near:
-                    event_rad += mix(event.weights(cells_m), waves)
-        fades_m = [incident.position_m for incident in self.incidents]
-        otdr = set_up_otdr(plan, day, self.name, first_cell, fades_m).store(event_rad, window)[0]
+        offset_s, felt = digitiser_offset_s(plan, self.name), []
+        for incident in self.incidents:
+            source = plan.scenario.sources[incident.source]
+            (before, after), around_m = margins(plan.scenario, source), reach_m(plan.scenario, source) + source.extent_m
+            now = incident.start - after < block.samples.stop and block.samples.start < incident.stop + before
+            near = incident.span_m[0] - around_m < cells_m[-1] and cells_m[0] < incident.span_m[1] + around_m
+            if now and (near or with_loop):
+                felt.append(Field(plan, _event_of(plan, incident), first_cell, offset_s).window(window))
+        fades_m = tuple(incident.position_m for incident in self.incidents if plan.scenario.fading.depth_db is not None)
+        whole = range(self.first_cell, self.first_cell + replace(layout, channels=self.channels).cells)
+        otdr, sagnac, _ = set_scene(plan, day, self.name, first_cell, fades_m, whole).record(felt, window)
         _, channels, samples = block.shape
-        sagnac = set_up_sagnac(plan, day, self.name).store(loop_rad, window)[None, :samples] if with_loop else None
-        return Signals(otdr[None, :channels, :samples], sagnac)
+        return Signals(otdr[None, :channels, :samples], None if sagnac is None else sagnac[None, :samples])
 
     def table(self) -> pd.DataFrame:
         row = {"label": "", "recording": self.name, "day": self.plan.day_name(0), "start_m": self.channels_m[0]}
         if self.plan.scenario.loop.enabled:
-            row["true_lag"] = true_lag(self.plan.scenario, self.name, self.channels_m.mean())
+            row["true_lag"] = true_lag(self.plan, digitiser_offset_s(self.plan, self.name), self.channels_m.mean())
         return pd.DataFrame([row])
 
     def event_list(self) -> list[dict[str, Any]]:
@@ -108,23 +113,21 @@ class RecordMaker:
                     otdr[region] = tile
                 last = tile[:, -1:]
 
-    def _felt_during(self, samples: slice) -> list[Incident]:
-        before, after = margins(self.plan.scenario)
-        return [one for one in self.incidents if one.start - after < samples.stop and samples.start < one.stop + before]
-
     def _describe(self, incident: Incident) -> dict[str, Any]:
         plan, event = self.plan, _event_of(self.plan, incident)
-        near_m = self.channels_m[np.abs(self.channels_m - incident.position_m) < REACH_M + plan.geometry.spacing_m]
-        mean_square_rad2 = event.mean_square_rad2(
-            event.gauge_weights(near_m, plan.geometry.gauge_m, plan.geometry.pulse_m)
-        )
+        geometry, (start_m, end_m) = plan.geometry, incident.span_m
+        around_m = event.medium.reach_m + geometry.spacing_m
+        near_m = self.channels_m[np.abs(self.channels_m - incident.position_m) < around_m]
         return {
             "start_s": incident.start / plan.rate_hz,
             "end_s": incident.stop / plan.rate_hz,
             "position_m": incident.position_m,
+            "start_m": start_m,
+            "end_m": end_m,
+            "speed_m_s": incident.path.speed_m_s * math.cos(incident.path.heading_rad) + 0.0,
             "label": incident.label,
             "event": plan.event_name(incident.source),
-            "snr_db": snr_db(plan.scenario, mean_square_rad2),
+            "snr_db": snr_db(plan.scenario, event.vibration_rad2(near_m, geometry.gauge_m, geometry.pulse_m)),
         }
 
 
@@ -164,19 +167,23 @@ def _scatter(plan: Plan, name: str, wanted: int, span_m: tuple[float, float], sa
         return ()
     rng, shares, gap = generator(name, "incidents"), np.array([share for *_, share in choices]), APART_S * plan.rate_hz
     placed: list[Incident] = []
-    taken = np.empty((wanted, 3))
+    taken = np.empty((wanted, 4))
     for number in range(wanted):
         label, source, _ = choices[rng.choice(len(choices), p=shares / shares.sum())]
         length = min(samples, max(16, round(rng.uniform(*plan.scenario.record.event_s) * plan.rate_hz)))
-        positions_m, starts, stops = taken[: len(placed)].T
+        lows_m, highs_m, starts, stops = taken[: len(placed)].T
+        path = draw_path(plan, plan.day_name(0), f"{name}-{number}", source, 0.0)
+        half_m = abs(float(path.at(np.array(length / plan.rate_hz / 2))[0]))
         for _ in range(PLACEMENT_TRIES):
             position_m, start = rng.uniform(*span_m), round(rng.uniform(0, samples - length))
-            meets = (
-                (np.abs(positions_m - position_m) < APART_M) & (starts < start + length + gap) & (start < stops + gap)
-            )
-            if not meets.any():
-                taken[len(placed)] = position_m, start, start + length
-                placed.append(Incident(f"{name}-{number}", label, source, position_m, start, start + length))
+            low_m, high_m, stop = position_m - half_m, position_m + half_m, start + length
+            near = (lows_m < high_m + APART_M) & (low_m < highs_m + APART_M)
+            if not (near & (starts < stop + gap) & (start < stops + gap)).any():
+                taken[len(placed)] = low_m, high_m, start, stop
+                path = replace(path, middle_s=(start + stop) / 2 / plan.rate_hz)
+                placed.append(
+                    Incident(f"{name}-{number}", label, source, position_m, path, start, stop, (low_m, high_m))
+                )
                 break
     if len(placed) < wanted:
         logger.warning(f"Only {len(placed)} of {wanted} events fit {APART_M:g} m or {APART_S:g} s apart.")
@@ -185,7 +192,7 @@ def _scatter(plan: Plan, name: str, wanted: int, span_m: tuple[float, float], sa
 
 @lru_cache(maxsize=64)
 def _event_of(plan: Plan, incident: Incident) -> Event:
-    samples = incident.stop - incident.start
-    event = draw_event(plan, incident.name, incident.source, incident.position_m, incident.start, samples)
-    fade_ends(event.waveform, round(GUARD_S * plan.rate_hz))
-    return event
+    day, samples = draw_day(plan, plan.day_name(0)), range(incident.start, incident.stop)
+    ramp_s = LOAD_RAMP_S if plan.scenario.sources[incident.source].load_n else GUARD_S
+    ramp_s = min(ramp_s, len(samples) / plan.rate_hz / 4)
+    return draw_event(plan, day, incident.name, incident.source, incident.position_m, incident.path, samples, ramp_s)

@@ -10,6 +10,7 @@ from sagnac.errors import suggest
 from sagnac.settings import Settings
 
 DEFAULT_SEVERITY = 0.5
+NEUTRAL_AMBIENT_DB = -32.0
 MAX_LASER_DRIFT_HZ_S = 2e7
 MAX_THERMAL_DRIFT_NANOSTRAIN_S = 1000.0
 
@@ -33,6 +34,10 @@ Decibels = Annotated[Pair, *_span(-100, 80)]
 Positive = Annotated[Pair, *_span(1e-3, 1e5)]
 Speeds = Annotated[Pair, *_span(20, 1e4)]
 Distances = Annotated[Pair, *_span(0.1, 100)]
+Depths = Annotated[Pair, *_span(0.05, 10)]
+Forces = Annotated[Pair, *_span(1e-3, 1e7)]
+TravelSpeeds = Annotated[Pair, *_span(0, 50)]
+Headings = Annotated[Pair, *_span(0, 90)]
 Positions = Annotated[Pair, *_span(0, 2e5)]
 Frequencies = tuple[Annotated[float, Field(gt=0)], ...]
 Levels = tuple[Annotated[float, Field(ge=0, le=1e4)], ...]
@@ -52,6 +57,7 @@ class Instrument(Settings):
 
 class Laser(Settings):
     wavelength_m: float = Field(1550e-9, ge=4e-7, le=2.5e-6, description="in vacuum, m")
+    peak_power_w: float = Field(0.01, ge=1e-6, le=2, description="of the pulse, shared by its frequencies, W")
     linewidth_hz: float = Field(100.0, ge=0, le=1e6, description="Lorentzian width, Hz")
     drift_hz_s: float = Field(
         50e3, ge=0, le=MAX_LASER_DRIFT_HZ_S, description="rms rate at which the frequency drifts, Hz/s"
@@ -73,10 +79,23 @@ class Receiver(Settings):
         "coherent", description="direct (intensity), coherent (one polarization) or diversity (two)"
     )
     bits: int = Field(14, ge=2, le=16, description="of each converter")
-    phase_noise_rad_rthz: float = Field(
-        1e-3, ge=1e-9, le=1, description="coherent, diversity: of an unfaded gauge at mid-fibre, rad/sqrt(Hz)"
+    frequencies: int = Field(1, ge=1, le=16, description="in each pulse, with independent speckle")
+    efficiency: float = Field(
+        0.0644, ge=1e-6, le=1, description="coherent, diversity: share of the echo that counts, after all other noise"
     )
-    level_counts: float = Field(350.0, gt=0, le=65_535, description="direct: mean echo at mid-fibre, counts")
+    bandwidth_hz: float | None = Field(
+        None, ge=1e5, le=1e10, description="coherent, diversity: Hz; matched to the pulse if unset"
+    )
+    phase_noise_rad_rthz: float | None = Field(
+        None,
+        ge=1e-9,
+        le=1,
+        description="coherent, diversity: of an unfaded gauge at mid-fibre, rad/sqrt(Hz); from the light if unset",
+    )
+    gain_counts_nw: float = Field(87.9, gt=0, le=1e6, description="direct: reading for a nanowatt of echo, counts")
+    level_counts: float | None = Field(
+        None, gt=0, le=65_535, description="direct: mean echo at mid-fibre, counts; from the light if unset"
+    )
     offset_counts: float = Field(7800.0, ge=0, le=65_535, description="direct: reading in the dark, counts")
     noise_counts: float = Field(15.7, ge=1e-3, le=65_535, description="direct: deviation in the dark, counts")
     shot_counts: float = Field(0.04, ge=0, le=1e4, description="direct: variance added by a count of light, counts")
@@ -92,7 +111,7 @@ class Fading(Settings):
 class Loop(Settings):
     enabled: bool = Field(True, description="whether there is a Sagnac channel")
     noise_rad_rthz: float = Field(3e-6, ge=0, le=1e-2, description="phase noise, rad/sqrt(Hz)")
-    coupling_db: float = Field(0.0, ge=-100, le=20, description="against the plain sum of strain, its best case, dB")
+    coupling_db: float = Field(0.0, ge=-100, le=20, description="raises or lowers all that the loop hears, dB")
     delay_coil_m: float = Field(0.0, ge=0, le=200_000, description="shielded fibre beyond the far end, m")
     gain_error: float = Field(0.01, ge=0, le=0.2, description="deviation of each port's gain, as a fraction")
     angle_error_rad: float = Field(0.01, ge=0, le=0.3, description="deviation of each port's angle, rad")
@@ -103,14 +122,14 @@ class Interference(Settings):
     probability: float = Field(0.3, ge=0, le=1, description="of each of far wind, rain and traffic in a recording")
     strength_db: Decibels = Field((-20.0, 10.0), description="each one's summed phase over events.reference_rad, dB")
     ambient_db: float = Field(
-        -32.0, ge=-200, le=0, description="the loop's share of the fibre's summed ambient strain, dB"
+        NEUTRAL_AMBIENT_DB, ge=-200, le=0, description="moves the loop's ambient strain; -32 is no change, dB"
     )
 
 
 class AmbientSettings(Settings):
     tones_hz: Frequencies = Field((13.0, 25.0, 50.0, 110.0, 225.0), max_length=64, description="machinery, Hz")
     tones_nanostrain: Levels = Field((0.05, 0.03, 0.05, 0.03, 0.02), description="rms of each tone, nanostrain")
-    tone_spread: float = Field(0.2, ge=0, le=1, description="deviation of a tone's log frequency between days")
+    tone_spread: float = Field(0.05, ge=0, le=1, description="deviation of a tone's log frequency between days")
     noise_hz: Frequencies = Field((2.0, 10.0, 100.0), description="corners of the ground noise; none above, Hz")
     noise_nanostrain_rthz: Levels = Field((0.02, 0.01, 0.002), description="at each corner, nanostrain/sqrt(Hz)")
     drift_nanostrain_s: float = Field(
@@ -118,7 +137,7 @@ class AmbientSettings(Settings):
     )
     length_m: float = Field(30.0, ge=1, le=1e4, description="length of fibre that moves together, m")
     place_spread_db: float = Field(3.0, ge=0, le=20, description="deviation of the level along the fibre, dB")
-    day_spread_db: float = Field(3.0, ge=0, le=20, description="deviation of the level between days, dB")
+    day_spread_db: float = Field(1.5, ge=0, le=20, description="deviation of the level between days, dB")
     recording_spread_db: float = Field(2.0, ge=0, le=20, description="the same between recordings, dB")
 
     @model_validator(mode="after")
@@ -135,6 +154,7 @@ class Soil(Settings):
     distance_m: Distances = Field((1.0, 8.0), description="from the source to the fibre, m")
     speed_m_s: Speeds = Field((80.0, 250.0), description="of surface waves, m/s")
     quality: Positive = Field((10.0, 30.0), description="Q")
+    depth_m: Depths = Field((0.3, 1.0), description="of the fibre, m")
 
 
 class Fence(Settings):
@@ -152,9 +172,23 @@ class Site(Settings):
     fence: Fence = Fence()
 
 
+class Days(Settings):
+    spread: float = Field(1.0, ge=0, le=3, description="scales every difference between days; 0 leaves none")
+    light_db: float = Field(0.4, ge=0, le=10, description="deviation of the echo's power, dB")
+    spectrum_db: float = Field(1.1, ge=0, le=20, description="deviation of each corner of the ground noise, dB")
+    tones_db: float = Field(4.0, ge=0, le=20, description="deviation of each tone's level, dB")
+    drift_db: float = Field(4.4, ge=0, le=20, description="deviation of the rate of laser and thermal drift, dB")
+    coupling_db: float = Field(1.3, ge=0, le=20, description="deviation of the whole cable's coupling, dB")
+    likeness: float = Field(
+        0.8, ge=0, le=1, description="correlation of the ground, and of how an act is performed, within a day"
+    )
+
+
 class Events(Settings):
     gain: float = Field(1.0, ge=0, le=1e4, description="factor on every source, near or far; 0 silences them")
-    strength_db: Decibels = Field((-20.0, 20.0), description="phase on the best 10 m gauge over reference_rad, dB")
+    strength_db: Decibels = Field(
+        (-3.0, 20.0), description="of the vibration, on the best 10 m gauge, over reference_rad, dB"
+    )
     reference_rad: float = Field(0.0707, gt=0, le=10, description="rms phase of a 0 dB event, rad")
     position_m: Positions | None = Field(None, description="where events happen, m; anywhere if unset")
     channel_share: float = Field(0.6, ge=0, le=1, description="middle share of the channels that an event may lie on")
@@ -177,6 +211,10 @@ class EventClass(Settings):
     sources: tuple[str, ...] = Field(min_length=1, description="its recordings take these in turn")
 
 
+def is_wav(function: str) -> bool:
+    return function.lower().endswith(".wav")
+
+
 class GivenFunction(str):
     """The name of a function that was passed from Python. It carries the function, which no import may reach."""
 
@@ -184,10 +222,15 @@ class GivenFunction(str):
 
 
 class SourceSettings(Settings):
-    function: str = Field(description="a built-in source, module:name or file.py:name")
+    function: str = Field(description="a built-in source, module:name, file.py:name or a WAV file")
     path: Literal["soil", "fence", "point"] = Field("soil", description="soil, fence or point (straight on the fibre)")
     scenario: str = Field("", description="stored with each segment")
     extent_m: float = Field(0.0, ge=0, le=30, description="how far it reaches to each side, m")
+    force_n: Forces | None = Field(None, description="soil: the vibration's peak, N; from events.strength_db if unset")
+    load_n: float = Field(0.0, ge=0, le=1e7, description="soil: its weight, which shrinks for an event under 0 dB, N")
+    speed_m_s: TravelSpeeds = Field((0.0, 0.0), description="at which it travels, m/s")
+    heading_deg: Headings = Field((0.0, 0.0), description="soil: 0 is along the fibre and 90 across it, degrees")
+    route_m: float = Field(24.0, ge=1, le=1e4, description="in segments it goes to and fro over this length, m")
     parameters: dict[str, Any] = Field({}, description="keyword arguments of the function")
 
     @field_validator("function", mode="wrap")
@@ -198,6 +241,12 @@ class SourceSettings(Settings):
         name = GivenFunction(f"{value.__module__}:{getattr(value, '__qualname__', 'function')}")
         name.function = value
         return name
+
+    @model_validator(mode="after")
+    def _fits_its_path(self) -> Self:
+        if self.path != "soil" and self.force_n:
+            raise ValueError(f"force_n needs the path soil, as a {self.path} has no physical scale; leave it unset")
+        return self
 
 
 class Scenario(Settings):
@@ -211,6 +260,7 @@ class Scenario(Settings):
     interference: Interference = Interference()
     ambient: AmbientSettings = AmbientSettings()
     site: Site = Site()
+    days: Days = Days()
     events: Events = Events()
     recordings: Recordings = Recordings()
     record: RecordSettings = RecordSettings()

@@ -1,7 +1,6 @@
 """Turning a scenario into a dataset."""
 
 import logging
-import operator
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,13 +16,14 @@ from sagnac.data.store import CHUNK_BYTES, write_dataset
 from sagnac.errors import SagnacError
 from sagnac.scenarios.events import margins, perform
 from sagnac.scenarios.geometry import geometry_of
+from sagnac.scenarios.instrument import stored_dtype
 from sagnac.scenarios.loading import load_scenario
-from sagnac.scenarios.otdr import stored_dtype
 from sagnac.scenarios.plan import Plan, make_plan
 from sagnac.scenarios.record import plan_record
 from sagnac.scenarios.schedule import schedule
+from sagnac.scenarios.seeds import whole_number
 from sagnac.scenarios.segments import SegmentMaker, segment_table
-from sagnac.scenarios.settings import Scenario
+from sagnac.scenarios.settings import Scenario, is_wav
 from sagnac.settings import merge
 
 UNITS = {"intensity": "relative", "phase": "rad", "strain": "m/m", "strain_rate": "1/s"}
@@ -34,6 +34,7 @@ MAX_RECORD_S = 3600.0
 TILE_CELL_SAMPLES = 5_000_000
 MAX_THREADS = 8
 FULL_BAND_RATE_HZ = 3000.0
+STABLE_POWER_W = 0.4
 
 logger = logging.getLogger("sagnac")
 
@@ -54,8 +55,8 @@ def simulate(
     `{"fading.severity": 1}`. With `record_s`, the dataset is one continuous record of that many seconds, whose
     events are listed in `attrs["events"]`. Without `output` it lasts as long as this process.
     """
-    seed = _whole_number("--seed", seed)
-    segments = None if segments is None else _whole_number("--segments", segments)
+    seed = whole_number("--seed", seed)
+    segments = None if segments is None else whole_number("--segments", segments)
     if record_s is None:
         job = _segments_job(load_scenario(scenario, settings), seed, segments)
     elif segments is None:
@@ -128,10 +129,9 @@ def _checked_plan(scenario: Scenario, seed: int, channels: int) -> Plan:
             f"product is {MAX_CELL_SAMPLES:,}); lower instrument.channels or instrument.samples, or use --record"
         )
     # A faulty source is refused now, before anything is written.
-    trial_samples = layout.samples + sum(margins(scenario))
     for source in plan.functions:
         if not plan.is_quiet(source):
-            perform(plan, "trial", source, trial_samples)
+            perform(plan, "trial", "trial", source, layout.samples + sum(margins(scenario, scenario.sources[source])))
     return plan
 
 
@@ -161,18 +161,13 @@ def _tell_of_compromises(plan: Plan) -> None:
         logger.info(
             f"The gauge is {geometry.gauge_m:.4g} m, the nearest whole number of {geometry.cell_m:.3g} m cells."
         )
+    if plan.scenario.laser.peak_power_w > STABLE_POWER_W:
+        logger.info(f"Above about {STABLE_POWER_W} W a real pulse breaks up in the fibre; the model's does not.")
     if not plan.scenario.events.gain:
         return
+    for name in (name for name in plan.functions if is_wav(plan.scenario.sources[name].function)):
+        logger.info(f"Every recording of {name} plays the same file, so a split by recording does not hold it out.")
     if instrument.samples < plan.rate_hz:
         logger.info("Segments are under a second, so slower rhythms are quickened to put a blow in each.")
     if plan.rate_hz < FULL_BAND_RATE_HZ:
         logger.info(f"Sources reach 1,500 Hz; what lies above {plan.rate_hz / 2:g} Hz is lost or aliased.")
-
-
-def _whole_number(option: str, value: Any) -> int:
-    try:
-        if operator.index(value) >= 0:
-            return int(value)
-    except TypeError:
-        pass
-    raise SagnacError(f"{option} is {value!r}; it must be a whole number, not below 0")

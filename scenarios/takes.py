@@ -7,7 +7,7 @@ import numpy as np
 from scipy.fft import irfft
 
 from sagnac.scenarios.geometry import fft_length
-from sagnac.scenarios.seeds import complex_normal, from_db
+from sagnac.scenarios.seeds import Habit, complex_normal, from_db
 
 RING_DECAYS = 3.0
 """A burst's stated length is this many time constants."""
@@ -23,7 +23,7 @@ def band_power(frequency_hz: np.ndarray, low_hz: float, high_hz: float) -> np.nd
 class Take:
     """One recording of a source. A source is a function `(take, **parameters) -> waveform of take.samples values`.
 
-    The waveform's scale does not matter, since the scenario sets the strength. Draw only from `rng`.
+    The waveform's scale does not matter, since the scenario sets the strength. Draw only from `rng` and `habit`.
     """
 
     rng: np.random.Generator
@@ -31,6 +31,8 @@ class Take:
     rate_hz: float
     longest_pause_s: float
     """A longer pause could leave a labelled segment without any of its event."""
+    habit: Habit
+    """For what a performer keeps to through a day, such as a pace or a pitch."""
 
     @property
     def time_s(self) -> np.ndarray:
@@ -61,7 +63,7 @@ class Take:
 
     def beats(self, interval_s: tuple[float, float], blow: Callable[[], np.ndarray]) -> np.ndarray:
         """`blow()` over and over, unevenly and with unequal force, at a pace drawn from `interval_s`."""
-        pace_s = self.rng.uniform(*interval_s)
+        pace_s = self.habit.uniform(*interval_s)
         waveform = np.zeros(self.samples, np.float32)
         at_s = self.rng.uniform(0, min(pace_s, self.longest_pause_s))
         while (start := int(at_s * self.rate_hz)) < self.samples:

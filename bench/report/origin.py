@@ -6,6 +6,7 @@ from typing import Any
 from sagnac.bench.evaluation.run import DatasetRecord, RunRecord
 from sagnac.bench.report.columns import counted, listed
 from sagnac.data.schema import UNKNOWN
+from sagnac.physics import budget
 
 KINDS = {True: "simulated data", False: "real recordings"}
 
@@ -45,17 +46,29 @@ def assumptions(settings: Any) -> str:
     if receiver["kind"] == "direct":
         found = [f"direct detection with {receiver['noise_counts']:g} counts of noise"]
     else:
-        noise = f"{1e3 * receiver['phase_noise_rad_rthz']:g} mrad/√Hz"
+        noise = f"{1e3 * (receiver['phase_noise_rad_rthz'] or _noise_of_light(settings)):.3g} mrad/√Hz"
         found = [f"a {receiver['kind']} receiver with unfaded φ-OTDR phase noise of {noise}"]
+        if receiver.get("frequencies", 1) > 1:
+            found.append(f"{receiver['frequencies']} frequencies")
     if fading["severity"] is not None:
         found.append(f"fading severity {fading['severity']:g}")
     if fading["depth_db"] is not None:
         found.append(f"events held in a fade of {fading['depth_db']:g} dB")
     if loop["enabled"]:
         found.append(f"loop phase noise of {1e6 * loop['noise_rad_rthz']:g} µrad/√Hz")
-        change = f" changed by {loop['coupling_db']:g} dB" if loop["coupling_db"] else ""
-        found.append(f"the loop's best-case coupling to events{change}")
+        if loop["coupling_db"]:
+            found.append(f"all that the loop hears changed by {loop['coupling_db']:g} dB")
+        if "days" in settings:  # older datasets did not derive the loop's signal from it
+            found.append(f"coupling that varies along the cable by {settings['site']['coupling_db']:g} dB")
     return f"Assumed: {listed(found)}.{_strength(settings.get('events'))}"
+
+
+def _noise_of_light(settings: Mapping[str, Any]) -> float:
+    laser, fibre, receiver = settings["laser"], settings["fibre"], settings["receiver"]
+    width_s, rate_hz = settings["instrument"]["pulse_width_s"], settings["instrument"]["sample_rate_hz"]
+    echo_w = budget.echo_power_w(laser["peak_power_w"], width_s, fibre["length_m"] / 2, fibre["loss_db_km"])
+    bandwidth_hz = receiver["bandwidth_hz"] or 1 / width_s
+    return budget.phase_noise_rad_rthz(receiver["efficiency"] * echo_w, laser["wavelength_m"], bandwidth_hz, rate_hz)
 
 
 def _strength(events: Mapping[str, Any] | None) -> str:

@@ -10,7 +10,7 @@ from scipy.signal import find_peaks
 from scipy.special import digamma
 
 from sagnac.scenarios.calibration.statistics import BAND_BINS, FLOOR_CYCLES, WindowStatistics
-from sagnac.scenarios.otdr import phase_per_elongation
+from sagnac.scenarios.instrument import level_counts, parameters_of, phase_noise_rad_rthz, phase_per_elongation
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.settings import MAX_LASER_DRIFT_HZ_S, MAX_THERMAL_DRIFT_NANOSTRAIN_S, Scenario
 
@@ -34,7 +34,7 @@ def first_guess(plan: Plan, real: WindowStatistics, days: np.ndarray) -> dict[st
     bin_hz, floor = plan.rate_hz / scenario.instrument.samples, float(np.median(real.floor))
     per_nanostrain = 1e-9 * phase_per_elongation(scenario)
     if scenario.receiver.kind == "direct":
-        per_nanostrain *= geometry.pulse_m * SPECKLE_SLOPE * scenario.receiver.level_counts
+        per_nanostrain *= geometry.pulse_m * SPECKLE_SLOPE * level_counts(scenario, parameters_of(scenario))
         noise = {"receiver.noise_counts": math.sqrt(floor), "receiver.shot_counts": 0.0} | MOSTLY_THERMAL_DRIFT
     else:
         per_nanostrain *= 1e3 * geometry.gauge_m
@@ -93,7 +93,7 @@ def _phase_corrections(scenario: Scenario, real: WindowStatistics, simulated: Wi
         return np.median(summary.floor) ** 0.5, np.median(np.abs(shared)), np.median(np.abs(summary.drift - shared))
 
     noise, laser, thermal = map(_ratio, measure(real), measure(simulated))
-    noise_rad_rthz = scenario.receiver.phase_noise_rad_rthz * noise
+    noise_rad_rthz = phase_noise_rad_rthz(scenario, parameters_of(scenario)) * noise
     return {"receiver.phase_noise_rad_rthz": noise_rad_rthz} | _scaled_drifts(scenario, laser, thermal)
 
 

@@ -14,8 +14,8 @@ from sagnac.scenarios.calibration.ambient import corrections, first_guess
 from sagnac.scenarios.calibration.quiet import Quiet
 from sagnac.scenarios.calibration.speckle import fit_speckle
 from sagnac.scenarios.calibration.statistics import summarise
+from sagnac.scenarios.instrument import output_per_rad
 from sagnac.scenarios.loading import load_scenario
-from sagnac.scenarios.otdr import output_per_rad
 from sagnac.scenarios.plan import Plan, make_plan
 from sagnac.scenarios.schedule import Recording
 from sagnac.scenarios.segments import make_segment
@@ -32,7 +32,7 @@ SIGNIFICANT_DIGITS = 4
 PLAUSIBLE_NOISE_MRAD = (0.1, 1e3)
 """From the step of a 16-bit converter to a phase that no longer unwraps."""
 QUIET_SOURCES = ("quiet-a", "quiet-b", "quiet-c")
-ASSUMED = {"classes.background.sources": QUIET_SOURCES, "ambient.tone_spread": 0.05, "laser.linewidth_hz": 0.0}
+ASSUMED = {"classes.background.sources": QUIET_SOURCES, "laser.linewidth_hz": 0.0}
 """The fitted ambient holds all the weather that the recordings had, and the fitted noise holds the laser's."""
 
 

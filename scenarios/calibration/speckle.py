@@ -14,8 +14,9 @@ from sagnac.physics.backscatter import backscatter
 from sagnac.physics.fibre import travel_time_s
 from sagnac.physics.polarization import round_trip
 from sagnac.physics.receivers import smear
-from sagnac.scenarios.days import draw_day, relative_echo
+from sagnac.scenarios.days import draw_day
 from sagnac.scenarios.geometry import geometry_of
+from sagnac.scenarios.instrument import relative_echo
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.seeds import digest
 
@@ -80,5 +81,5 @@ def _echoes(plan: Plan, brightness_db: float) -> np.ndarray:
     scenario = plan.scenario.model_copy(update={"fibre": fibre})
     plan = replace(plan, identity=digest(plan.identity, brightness_db), scenario=scenario)
     days = [draw_day(plan, plan.day_name(day)) for day in range(FIBRES)]
-    loss = relative_echo(plan, plan.geometry.cell_m * np.arange(len(days[0].reflectivity)))
-    return np.concatenate([np.asarray(jax.jit(round_trip)(day.forward)).T * day.reflectivity * loss for day in days])
+    loss = relative_echo(scenario, fibre.loss_db_km, plan.geometry.cell_m * np.arange(plan.geometry.fibre_cells))
+    return np.concatenate([np.asarray(jax.jit(round_trip)(day.forward)).T * day.reflectivity[0] * loss for day in days])

@@ -1,10 +1,9 @@
-import jax
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import signal, stats
+from scipy import stats
 
-from sagnac.physics.noise import coloured_noise, white_noise
+from sagnac.physics.noise import white_noise
 
 KEY = np.array([1, 2], np.uint32)
 
@@ -27,14 +26,3 @@ def test_white_noise_has_no_line_in_place_or_time_and_neighbouring_keys_share_no
 def test_a_draw_depends_on_its_place_and_not_on_the_window(row, sample):
     whole, moved = white_noise(KEY, row, sample, (4, 64)), white_noise(KEY, row + 1, sample + 10, (4, 64))
     np.testing.assert_array_equal(np.asarray(whole)[1:, 10:], np.asarray(moved)[:-1, :-10])
-
-
-def test_coloured_noise_has_the_filters_spectrum_and_joins_between_windows():
-    def gain(cycles):
-        return np.exp(-((cycles / 0.2) ** 2)).astype(np.float32)
-
-    make = jax.jit(coloured_noise, static_argnums=2)
-    first, second = (np.asarray(make(KEY, start, (64, 4000), gain(np.fft.rfftfreq(4096)))) for start in (0, 3990))
-    cycles, density = signal.welch(first, nperseg=128, detrend=False)
-    np.testing.assert_allclose(density.mean(axis=0)[1:40], 2 * gain(cycles[1:40]) ** 2, rtol=0.07)
-    np.testing.assert_allclose(first[:, -10:], second[:, :10], atol=1e-4)

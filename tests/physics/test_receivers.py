@@ -29,7 +29,8 @@ def test_summing_two_gauges_bridges_a_30_db_fade_between_them():
 def test_combining_gives_the_whole_power_at_the_noise_of_one_detector_whatever_the_state():
     states = np.vstack([random_states(0, 6), [[1, 0], [0, 1]]]).T[..., None]
     carrier = np.exp(1j * np.arange(SAMPLES) / 7)
-    combined = np.asarray(jax.jit(receivers.combine)(states * carrier + 0.1 * gaussian(1, 2, 8, SAMPLES))) / carrier
+    field, reference = states * carrier + 0.1 * gaussian(1, 2, 8, SAMPLES), np.ones((2, 8), np.complex64)
+    combined = np.asarray(jax.jit(receivers.combine)(field, reference)) / carrier
     np.testing.assert_allclose(abs(combined.mean(axis=1)), 1, atol=0.005)
     np.testing.assert_allclose(combined.var(axis=1), 0.01, rtol=VARIANCE_ERROR)
 

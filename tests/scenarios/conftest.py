@@ -8,6 +8,7 @@ STILL = {
     "ambient.drift_nanostrain_s": 0,
     "laser": {"linewidth_hz": 0, "drift_hz_s": 0},
     "fibre": {"polarization_wander_rad_s": 0, "loss_db_km": 0},
+    "days.spread": 0,
     "interference": {"probability": 0},
 }
 

@@ -64,7 +64,11 @@ def test_ambient_strain_has_the_stated_tone_and_density(small):
     ambient = {"tones_hz": [200], "tones_nanostrain": [1.0], "noise_hz": [2000], "noise_nanostrain_rthz": [0.01]}
     even = dict.fromkeys(["tone_spread", "place_spread_db", "day_spread_db", "recording_spread_db"], 0)
     settings = {f"ambient.{key}": value for key, value in (ambient | even | {"length_m": 200}).items()}
-    data = small(SILENT | NOISELESS | settings | {"instrument.quantity": "strain"}, still=True, segments=60)
+    data = small(
+        SILENT | NOISELESS | settings | {"instrument.quantity": "strain", "recordings.days": 10},
+        still=True,
+        segments=60,
+    )
     nanostrain = 1e9 * data["otdr"].values
     frequency_hz, density = signal.welch(nanostrain, RATE_HZ)
     floor = density[..., (frequency_hz > 500) & (frequency_hz < 1500)].mean(axis=-1)
@@ -100,19 +104,6 @@ def test_far_interference_reaches_the_loop_alone_and_gain_0_silences_it(small):
     assert np.median(loud["sagnac"].std("time")) > 10 * np.median(calm["sagnac"].std("time"))
     np.testing.assert_array_equal(loud["otdr"], calm["otdr"])
     np.testing.assert_array_equal(silenced["sagnac"], calm["sagnac"])
-
-
-def test_the_loop_hears_the_ambient_strain_of_the_whole_fibre(small):
-    ambient = {"noise_hz": [1000], "noise_nanostrain_rthz": [0.001], "place_spread_db": 0, "day_spread_db": 0}
-    settings = {f"ambient.{key}": value for key, value in ambient.items()} | {"interference.ambient_db": 0}
-    data = small(SILENT | settings | {"recordings.days": 40}, "probe", still=True, segments=40)
-    frequency_hz, density = signal.welch(data["sagnac"].values, RATE_HZ)
-    summed_rad2 = (
-        (9.2845e-3 * 0.001) ** 2 * 10_000 * np.sqrt(np.pi) * 30
-    )  # incoherent beyond the 30 m that move together
-    mean_square_transit_s2 = (1.4682 * 10_000 / 299_792_458) ** 2 / 3
-    ratio = density.mean(axis=0)[5:20] / (summed_rad2 * mean_square_transit_s2 * (np.pi * frequency_hz[5:20]) ** 2)
-    assert ratio.mean() == pytest.approx(1, abs=4 * np.sqrt(2 / 120))
 
 
 def test_snr_db_is_the_strongest_channels_power_over_the_unfaded_noise(small):

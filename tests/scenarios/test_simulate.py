@@ -48,11 +48,6 @@ def test_two_severities_share_their_events_scatterers_and_noise(small):
     assert stats.spearmanr(*(np.diff(total).std(axis=-1).ravel() for total in totals)).statistic > 0.98
 
 
-def test_event_strength_spreads_evenly_over_40_db(small):
-    snr_db = small(segments=240)["snr_db"].values
-    assert stats.kstest(snr_db[np.isfinite(snr_db)], "uniform", (-21, 40)).statistic < 0.12
-
-
 @pytest.mark.parametrize("fade", [{}, {"fading.depth_db": 30}])
 def test_with_the_events_silenced_nothing_tells_the_class(small, fade):
     data = small({"events.gain": 0} | fade, segments=240)

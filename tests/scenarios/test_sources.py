@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from sagnac import SagnacError
+from sagnac.scenarios.seeds import Habit
 from sagnac.scenarios.sources import BUILT_IN
 from sagnac.scenarios.takes import Take
 
@@ -32,8 +33,13 @@ def broken(take):
 """
 
 
+def take_of(seed, samples, rate_hz, pause_s):
+    own, habit, day = np.random.default_rng(seed).spawn(3)
+    return Take(own, samples, rate_hz, pause_s, Habit(habit, day, 0.5))
+
+
 def play(name, seed, samples=20 * RATE_HZ, rate_hz=RATE_HZ, pause_s=1.0):
-    return BUILT_IN[name](Take(np.random.default_rng(seed), samples, rate_hz, pause_s))
+    return BUILT_IN[name](take_of(seed, samples, rate_hz, pause_s))
 
 
 @pytest.mark.parametrize("name", BANDS_HZ)
@@ -60,7 +66,7 @@ def test_a_source_fills_any_take(name, seed, samples, rate_hz):
 
 
 def test_beats_keep_their_pace_and_noise_has_rms_1():
-    take = Take(np.random.default_rng(0), 100 * RATE_HZ, RATE_HZ, 1.0)
+    take = take_of(0, 100 * RATE_HZ, RATE_HZ, 1.0)
     pauses_s = np.diff(np.flatnonzero(take.beats((0.5, 0.7), lambda: np.ones(1)))) / RATE_HZ
     assert 0.499 < pauses_s.min() < pauses_s.max() < 0.701
     assert take.noise(20, 500).std() == pytest.approx(1, abs=0.01)

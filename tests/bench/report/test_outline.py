@@ -67,7 +67,7 @@ def test_audit_comes_first_and_simulation_is_declared_with_its_noise(page):
         < page.text.index("Each route's scores")
     )
     assert "Simulated data. 4 routes, 7 classes." in page.text
-    assert "phase noise of 2 mrad/√Hz, fading severity 0.25, loop phase noise of 7 µrad/√Hz" in page.text
+    assert "phase noise of 2 mrad/√Hz, fading severity 0.25 and loop phase noise of 7 µrad/√Hz" in page.text
     assert "Events lie −5 to +15 dB from 0.1 rad rms." in page.text
     assert "Branch A is channels 0, 1 and branch B is channels 2, 3" in page.text
 

@@ -1,0 +1,43 @@
+"""One stretch of fibre during one recording: its instrument and its ambient motion, to which events are added."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import jax.numpy as jnp
+import numpy as np
+
+from sagnac.physics.interrogator import Disturbance
+from sagnac.physics.waves import Felt
+from sagnac.scenarios.ambient import Surroundings, draw_surroundings
+from sagnac.scenarios.days import Day
+from sagnac.scenarios.instrument import Sensors, Setup, parameters_of, stored_dtype
+from sagnac.scenarios.plan import Plan
+
+
+@dataclass(frozen=True)
+class Scene:
+    plan: Plan
+    sensors: Sensors
+    surroundings: Surroundings
+
+    def record(self, events: Sequence[Felt], window: int) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+        """What the φ-OTDR and the loop store in the `window`-th segment, and each cell's polarization efficiency."""
+        scenario, layout = self.plan.scenario, self.plan.geometry.layout
+        waveforms, ambient_rad = self.surroundings.motion(window)
+        phases_rad = [felt.cells_rad for felt in events] or [jnp.zeros((layout.cells, layout.samples + 1))]
+        disturbance = Disturbance(reduce(jnp.add, phases_rad), self.surroundings.patterns_rad, waveforms)
+        loop_rad = sum((np.asarray(felt.loop_rad) for felt in events), np.asarray(ambient_rad))[1:]
+        otdr, sagnac, efficiency = self.sensors.detect(disturbance, loop_rad if scenario.loop.enabled else None, window)
+        stored = np.asarray(otdr, dtype=stored_dtype(scenario))
+        return stored, None if sagnac is None else np.asarray(sagnac), np.asarray(efficiency)
+
+
+def set_scene(
+    plan: Plan, day: Day, recording: str, first_cell: int, fades_m: tuple[float, ...], whole: range | None = None
+) -> Scene:
+    """The stretch from `first_cell`, which may be a tile of the cells `whole`. Held fades lie around `fades_m`."""
+    layout = plan.geometry.layout
+    sensors = Setup(plan, day, recording, first_cell, fades_m, layout).sensors(parameters_of(plan.scenario))
+    near = whole or range(first_cell, first_cell + layout.cells)
+    return Scene(plan, sensors, draw_surroundings(plan, day, recording, first_cell, near))
