@@ -1,8 +1,10 @@
 import logging
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -14,7 +16,8 @@ os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 _cache = tempfile.TemporaryDirectory(prefix="sagnac-test-cache-")
 os.environ["SAGNAC_CACHE"] = _cache.name
 process.exempt_modules_from_collection()
-process.keep_compiled_code(Path(_cache.name, "compiled"))  # xdist's workers, and the commands that they run, inherit it
+# Shared by xdist's workers, the commands that they run, and the next run of the tests.
+process.keep_compiled_code(Path(__file__).parents[1] / ".compiled_cache")
 
 QUICK_FOLDERS = {"data", "evaluation", "figures", "physics", "signals"}
 
@@ -24,6 +27,9 @@ settings.load_profile("quick")
 
 def pytest_configure(config):
     config.option.loadscopereorder = False  # xdist would leave until last the files with few tests, the slowest
+    if getattr(config.option, "numprocesses", None):  # the cores are taken, and idle threads would spin on them
+        for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+            os.environ.setdefault(name, "1")
 
 
 def pytest_collection_modifyitems(items):
@@ -37,14 +43,14 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_pdf_figures():
-    """They take a third of a report's time. The test of a report's files asks for them again."""
+def full_figures():
+    """To save time, reports get small PNGs and no PDFs. Inside `with full_figures():` they are whole."""
     from sagnac.figures import export
 
-    with pytest.MonkeyPatch.context() as patch:
-        every_format = export.VECTOR_FORMATS
-        patch.setattr(export, "VECTOR_FORMATS", ("svg",))
-        yield every_format
+    cheap = {"DPI": 40, "VECTOR_FORMATS": ("svg",)}
+    full = {name: getattr(export, name) for name in cheap}
+    with patch.multiple(export, **cheap):
+        yield partial(patch.multiple, export, **full)
 
 
 @pytest.fixture(scope="session")

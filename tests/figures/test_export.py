@@ -8,6 +8,12 @@ from sagnac.figures.panels import Panel, Series, panel_figure
 from sagnac.figures.style import new_figure
 
 
+@pytest.fixture(autouse=True)
+def whole(full_figures):
+    with full_figures():
+        yield
+
+
 def figure():
     return panel_figure([Panel([Series("AV Type", [1, 100], [-1, 2])], "φ ≥ 3 µrad/√Hz", "Wavy", log_x=True)])
 

@@ -48,10 +48,9 @@ def data():
 
 
 @pytest.fixture(scope="module")
-def run(data, no_pdf_figures):
+def run(data, full_figures):
     routes = {"stft-svm": "stft-svm", "<b>x</b>": nearest(4, epochs=3), "001": nearest(40), "NA": nearest(epochs=2)}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sagnac.figures.export.VECTOR_FORMATS", no_pdf_figures)
+    with full_figures():
         return benchmark(data, routes=routes, seeds=2, folds=2, settings=QUICK)
 
 
