@@ -18,12 +18,14 @@ from sagnac.physics.loop import Taps, transit_difference_s
 from sagnac.physics.trigonometry import TURN_RAD
 from sagnac.scenarios.days import AMBIENT_WAVEFORMS, MOST_DEVIATIONS, Day, draw_day
 from sagnac.scenarios.geometry import fft_length
-from sagnac.scenarios.instrument import LONG_TAPS, digitiser_offset_s, loop_taps, phase_per_elongation, to_device
+from sagnac.scenarios.parameters import phase_per_elongation
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.seeds import draw_drift, from_db, generator, noise_key
+from sagnac.scenarios.sensors import to_device
 from sagnac.scenarios.settings import NEUTRAL_AMBIENT_DB
 from sagnac.scenarios.sources import RAIN_HZ, VEHICLE_HZ, WIND_HZ
 from sagnac.scenarios.takes import band_power
+from sagnac.scenarios.timing import LONG_TAPS, digitiser_offset_s, loop_taps
 
 NOISE_MARGIN_S = 0.5
 HANDOVER_M = 60.0

@@ -13,7 +13,7 @@ from sagnac.physics.ground import Soil
 from sagnac.physics.waves import Fence, Medium, fence_response, gauge_variances, strain_statistics
 from sagnac.scenarios.days import Day
 from sagnac.scenarios.geometry import fft_length
-from sagnac.scenarios.instrument import noise_variance_rad2, phase_per_elongation
+from sagnac.scenarios.parameters import noise_variance_rad2, phase_per_elongation
 from sagnac.scenarios.paths import Path
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.seeds import from_db, generator

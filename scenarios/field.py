@@ -12,8 +12,9 @@ from sagnac.physics import multirate
 from sagnac.physics.waves import Felt, Load, Pickup, Points, feel, load_strain, strain_spectra
 from sagnac.scenarios.events import GUARD_S, Event, fold, gauge_shares, margins, passed_shares
 from sagnac.scenarios.geometry import fft_length
-from sagnac.scenarios.instrument import loop_taps, to_device
 from sagnac.scenarios.plan import Plan
+from sagnac.scenarios.sensors import to_device
+from sagnac.scenarios.timing import loop_taps
 
 MAX_POINTS = 96
 POINTS_A_WAVELENGTH = 8

@@ -17,13 +17,14 @@ from sagnac.physics.trigonometry import TURN_RAD
 from sagnac.scenarios.days import draw_day
 from sagnac.scenarios.events import GUARD_S, Event, draw_event, margins, reach_m, snr_db
 from sagnac.scenarios.field import Field
-from sagnac.scenarios.instrument import digitiser_offset_s, output_per_rad, true_lag
+from sagnac.scenarios.parameters import output_per_rad
 from sagnac.scenarios.paths import Path as SourcePath
 from sagnac.scenarios.paths import draw_path
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.scene import set_scene
 from sagnac.scenarios.seeds import digest, generator
 from sagnac.scenarios.sources import quiet
+from sagnac.scenarios.timing import digitiser_offset_s, true_lag
 
 MAX_EVENTS = 20_000
 PLACEMENT_TRIES = 20

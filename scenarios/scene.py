@@ -11,8 +11,9 @@ from sagnac.physics.interrogator import Disturbance
 from sagnac.physics.waves import Felt
 from sagnac.scenarios.ambient import Surroundings, draw_surroundings
 from sagnac.scenarios.days import Day
-from sagnac.scenarios.instrument import Sensors, Setup, parameters_of, stored_dtype
+from sagnac.scenarios.parameters import parameters_of, stored_dtype
 from sagnac.scenarios.plan import Plan
+from sagnac.scenarios.sensors import Sensors, Setup
 
 
 @dataclass(frozen=True)

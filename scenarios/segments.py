@@ -12,11 +12,11 @@ from sagnac.scenarios.days import draw_day
 from sagnac.scenarios.events import draw_event, margins, snr_db
 from sagnac.scenarios.field import Field
 from sagnac.scenarios.geometry import draw_place
-from sagnac.scenarios.instrument import digitiser_offset_s, true_lag
 from sagnac.scenarios.paths import Path, draw_path
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.scene import Scene, set_scene
 from sagnac.scenarios.schedule import Recording
+from sagnac.scenarios.timing import digitiser_offset_s, true_lag
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from sagnac.data.store import CHUNK_BYTES, write_dataset
 from sagnac.errors import SagnacError
 from sagnac.scenarios.events import margins, perform
 from sagnac.scenarios.geometry import geometry_of
-from sagnac.scenarios.instrument import stored_dtype
 from sagnac.scenarios.loading import load_scenario
+from sagnac.scenarios.parameters import stored_dtype
 from sagnac.scenarios.plan import Plan, make_plan
 from sagnac.scenarios.record import plan_record
 from sagnac.scenarios.schedule import schedule

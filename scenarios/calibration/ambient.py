@@ -10,7 +10,7 @@ from scipy.signal import find_peaks
 from scipy.special import digamma
 
 from sagnac.scenarios.calibration.statistics import BAND_BINS, FLOOR_CYCLES, WindowStatistics
-from sagnac.scenarios.instrument import level_counts, parameters_of, phase_noise_rad_rthz, phase_per_elongation
+from sagnac.scenarios.parameters import level_counts, parameters_of, phase_noise_rad_rthz, phase_per_elongation
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.settings import MAX_LASER_DRIFT_HZ_S, MAX_THERMAL_DRIFT_NANOSTRAIN_S, Scenario
 

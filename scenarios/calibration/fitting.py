@@ -14,8 +14,8 @@ from sagnac.scenarios.calibration.ambient import corrections, first_guess
 from sagnac.scenarios.calibration.quiet import Quiet
 from sagnac.scenarios.calibration.speckle import fit_speckle
 from sagnac.scenarios.calibration.statistics import summarise
-from sagnac.scenarios.instrument import output_per_rad
 from sagnac.scenarios.loading import load_scenario
+from sagnac.scenarios.parameters import output_per_rad
 from sagnac.scenarios.plan import Plan, make_plan
 from sagnac.scenarios.schedule import Recording
 from sagnac.scenarios.segments import make_segment

@@ -16,7 +16,7 @@ from sagnac.physics.polarization import round_trip
 from sagnac.physics.receivers import smear
 from sagnac.scenarios.days import draw_day
 from sagnac.scenarios.geometry import geometry_of
-from sagnac.scenarios.instrument import relative_echo
+from sagnac.scenarios.parameters import relative_echo
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.seeds import digest
 
