@@ -3,16 +3,18 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from sagnac.bench.signals.portraits import Range, Viewer
 from sagnac.data import schema
 from sagnac.errors import SagnacError
-from sagnac.figures.signals import draw_portraits
-from sagnac.figures.style import FORMATS, save_figure
 from sagnac.jobs import building_file
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from sagnac.bench.signals.portraits import Range, Viewer
 
 MAX_ROWS = 24
 
@@ -22,29 +24,35 @@ def plot(
     output: str | Path | None = None,
     *,
     segments: Sequence[int] | None = None,
-    band: Range | None = None,
+    band: "Range | None" = None,
     channel: int | None = None,
-    span: Range | None = None,
+    span: "Range | None" = None,
     overwrite: bool = False,
-) -> Figure:
+) -> "Figure":
     """Draw one of the more active segments of each class, or the given `segments`, and save it to `output`.
 
     The trace and the spectrogram are of `channel`, or else of the most active one, and of the Sagnac signal if there
     is one. `band` is (low, high) in Hz and `span` is (start, end) in seconds from the segment's start; None leaves an
     end open. Without a sample rate they are in cycles a sample and in samples.
     """
+    source = schema.open_dataset(dataset)  # before Matplotlib, which is slow to load
+    from sagnac.bench.signals.portraits import Viewer
+    from sagnac.figures.style import FORMATS, save_figure
+
     if output is None:
-        return _draw(Viewer(schema.open_dataset(dataset), band, span), segments, channel)
+        return _draw(Viewer(source, band, span), segments, channel)
     path = Path(output).expanduser()
     if path.suffix[1:].casefold() not in FORMATS:
         raise SagnacError(f"{path}: its extension names no image format; end it in .{', .'.join(FORMATS)}")
     with building_file(path, overwrite, "plot", inputs=[dataset]) as draft:
-        figure = _draw(Viewer(schema.open_dataset(dataset), band, span), segments, channel)
+        figure = _draw(Viewer(source, band, span), segments, channel)
         save_figure(figure, draft, dpi=100)
     return figure
 
 
-def _draw(viewer: Viewer, segments: Sequence[int] | None, channel: int | None) -> Figure:
+def _draw(viewer: "Viewer", segments: Sequence[int] | None, channel: int | None) -> "Figure":
+    from sagnac.figures.signals import draw_portraits
+
     header, given = viewer.header, [] if segments is None else np.ravel(segments).tolist()
     if len(given) > MAX_ROWS:
         raise SagnacError(f"--segment is given {len(given)} times, and a figure has room for {MAX_ROWS}")
@@ -66,7 +74,7 @@ def _check(option: str, numbers: Sequence[int], count: int) -> None:
             raise SagnacError(f"{option} is {number}; it must be a whole number between 0 and {count - 1}")
 
 
-def _examples(viewer: Viewer) -> list[int]:
+def _examples(viewer: "Viewer") -> list[int]:
     """One of each class. Unlabelled data is mostly quiet, so its loudest segment is drawn too."""
     unlabelled = int((viewer.table["label"] == "").sum())
     labels = [*viewer.header.classes, *[""] * bool(unlabelled)]

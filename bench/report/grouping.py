@@ -24,11 +24,11 @@ from sagnac.bench.report.columns import (
 from sagnac.bench.report.conditions import add_days_and_recordings
 from sagnac.bench.report.data import add_data, add_mistakes
 from sagnac.bench.report.method import add_audit, add_method, how_split, tested
+from sagnac.bench.report.names import BRANCHES
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
 from sagnac.figures.groupings import ranking_figure, screening_figure
 
-BRANCHES = ["branch_a", "branch_b"]
 BEST = 20
 _RANKER = "the ranking network, which stands in for fusion-cnn"
 _SEED_SPREAD = percent("seed_sd", "SD over seeds (points)")

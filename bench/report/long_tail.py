@@ -10,12 +10,12 @@ from sagnac.bench.evaluation.run import Run
 from sagnac.bench.evaluation.scores import select
 from sagnac.bench.report.columns import number, percent, percent_series, percent_text, text
 from sagnac.bench.report.data import Datasets
+from sagnac.bench.report.names import CONTROL
 from sagnac.bench.report.origin import inputs, origin
 from sagnac.bench.report.page import Page
 from sagnac.bench.report.study import by_route, close_page, open_page, with_gap
 from sagnac.figures.panels import Panel, panel_figure
 
-CONTROL = "balanced-control"
 _NAMES = (text("route", "Route"), text("remedy", "Training"))
 
 

@@ -7,13 +7,12 @@ from sagnac.bench.evaluation.run import Run
 from sagnac.bench.evaluation.scores import select
 from sagnac.bench.report.columns import Row, metric_columns, number, percent, percent_series, percent_text, text
 from sagnac.bench.report.data import Datasets
+from sagnac.bench.report.names import BOTH, OTHER_DAYS, SAME_DAYS, SIMULATION, TARGET
 from sagnac.bench.report.origin import KINDS
 from sagnac.bench.report.page import Page
 from sagnac.bench.report.study import close_page, gap_text, open_page, with_gap
 from sagnac.figures.panels import Panel, panel_figure
 
-SIMULATION, BOTH, TARGET = "simulation", "simulation + target", "target"
-SAME_DAYS, OTHER_DAYS = "same days", "other days"
 _ROUTE, _TRAINING = text("route", "Route"), text("training", "Trained on")
 _SAVED = number("saved", "Recordings saved, of each class", ".1f")
 
