@@ -1,4 +1,7 @@
-"""Turning a scenario into a dataset."""
+"""Turning a scenario into a dataset.
+
+What needs JAX is imported where it is used, so that a wrong scenario is refused at once.
+"""
 
 import logging
 import os
@@ -14,15 +17,12 @@ import sagnac
 from sagnac.data.schema import Header
 from sagnac.data.store import CHUNK_BYTES, write_dataset
 from sagnac.errors import SagnacError
-from sagnac.scenarios.events import margins, perform
 from sagnac.scenarios.geometry import geometry_of
 from sagnac.scenarios.loading import load_scenario
 from sagnac.scenarios.parameters import stored_dtype
 from sagnac.scenarios.plan import Plan, make_plan
-from sagnac.scenarios.record import plan_record
 from sagnac.scenarios.schedule import schedule
 from sagnac.scenarios.seeds import whole_number
-from sagnac.scenarios.segments import SegmentMaker, segment_table
 from sagnac.scenarios.settings import Scenario, is_wav
 from sagnac.settings import merge
 
@@ -75,6 +75,8 @@ def simulate(
 
 
 def _segments_job(scenario: Scenario, seed: int, segments: int | None) -> dict[str, Any]:
+    from sagnac.scenarios.segments import SegmentMaker, segment_table
+
     instrument = scenario.instrument
     plan = _checked_plan(scenario, seed, instrument.channels)
     if scenario.recordings.max_segments * instrument.samples > MAX_TAKE_SAMPLES:
@@ -95,6 +97,8 @@ def _segments_job(scenario: Scenario, seed: int, segments: int | None) -> dict[s
 
 
 def _record_job(scenario: Scenario, seed: int, record_s: float) -> dict[str, Any]:
+    from sagnac.scenarios.record import plan_record
+
     instrument, channels = scenario.instrument, scenario.record.channels
     if not 16 / instrument.sample_rate_hz <= record_s <= MAX_RECORD_S:
         raise SagnacError(f"--record is {record_s:g}; it must be between 16 samples and {MAX_RECORD_S:g} seconds")
@@ -121,6 +125,8 @@ def _with_record_channels(settings: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def _checked_plan(scenario: Scenario, seed: int, channels: int) -> Plan:
+    from sagnac.scenarios.events import margins, perform
+
     plan = make_plan(scenario, seed, channels)
     layout = plan.geometry.layout
     if layout.cells * layout.samples > MAX_CELL_SAMPLES:
@@ -136,6 +142,8 @@ def _checked_plan(scenario: Scenario, seed: int, channels: int) -> Plan:
 
 
 def _header(plan: Plan, segments: int, channels: int, samples: int) -> Header:
+    from sagnac.scenarios.instrument import stored_dtype
+
     scenario, quantity = plan.scenario, plan.scenario.instrument.quantity
     classes = tuple(label for label, members in scenario.classes.items() if members.count)
     return Header(
