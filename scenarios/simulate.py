@@ -19,7 +19,6 @@ from sagnac.data.store import CHUNK_BYTES, write_dataset
 from sagnac.errors import SagnacError
 from sagnac.scenarios.geometry import geometry_of
 from sagnac.scenarios.loading import load_scenario
-from sagnac.scenarios.parameters import stored_dtype
 from sagnac.scenarios.plan import Plan, make_plan
 from sagnac.scenarios.schedule import schedule
 from sagnac.scenarios.seeds import whole_number
@@ -142,7 +141,7 @@ def _checked_plan(scenario: Scenario, seed: int, channels: int) -> Plan:
 
 
 def _header(plan: Plan, segments: int, channels: int, samples: int) -> Header:
-    from sagnac.scenarios.instrument import stored_dtype
+    from sagnac.scenarios.parameters import stored_dtype
 
     scenario, quantity = plan.scenario, plan.scenario.instrument.quantity
     classes = tuple(label for label, members in scenario.classes.items() if members.count)
