@@ -13,6 +13,7 @@ from xarray.core import indexing
 
 from sagnac.bench.signals.sensors import Inputs
 from sagnac.data import units
+from sagnac.data.band import band_hz, some_rows
 from sagnac.data.schema import MISSING_ABOVE, UNKNOWN, Header, describe
 from sagnac.errors import SagnacError
 from sagnac.physics.fibre import phase_per_elongation_rad_m
@@ -22,9 +23,6 @@ WAVELENGTH_M, GROUP_INDEX = 1550e-9, 1.4682
 """What is assumed between phase and strain, since files seldom state them."""
 BASE_UNITS = {"phase": "rad", "strain": "m/m", "strain_rate": "1/s"}
 SAME_SPACING_WITHIN = 0.05
-CLIFF_DB = 35.0
-"""A spectrum that falls by this much within an octave, and stays there, has been filtered."""
-_SPECTRUM_SAMPLES, _SPECTRUM_CHANNELS, _SPECTRUM_SEGMENTS = 4096, 16, 4
 
 
 class Acquisition(Settings):
@@ -46,7 +44,7 @@ class Acquisition(Settings):
     def of(cls, dataset: xr.Dataset, names: Sequence[str] = ()) -> "Acquisition":
         header = describe(dataset)
         stated = {name: getattr(header, name) for name in cls.model_fields if hasattr(header, name)}
-        return cls(**stated, band_hz=band_hz(_some_rows(dataset), header.sample_rate_hz), datasets=tuple(names))
+        return cls(**stated, band_hz=band_hz(some_rows(dataset), header.sample_rate_hz), datasets=tuple(names))
 
 
 class Unstated(SagnacError):
@@ -193,30 +191,6 @@ def cautions(expected: Acquisition, kept_hz: float, header: Header, rows: np.nda
     return found
 
 
-def band_hz(rows: Shaped[np.ndarray, "row time"], rate_hz: float | None) -> float | None:
-    """Half the rate or, if the rows have been through a low-pass filter, about its cutoff."""
-    if rate_hz is None:
-        return None
-    rows = rows[(np.abs(rows, dtype=np.float64) < MISSING_ABOVE).all(1), :_SPECTRUM_SAMPLES].astype(np.float64)
-    steps = np.diff(rows)  # so that the steep slope of a drift is not taken for a filter's
-    if steps.shape[1] < 128 or not len(steps := steps[np.ptp(steps, axis=1) > 0]):
-        return rate_hz / 2
-    power = np.abs(np.fft.rfft((steps - steps.mean(1, keepdims=True)) * np.kaiser(steps.shape[1], 12))) ** 2
-    level = np.median(power / power.sum(1, keepdims=True), axis=0)
-    edges = np.unique(np.geomspace(16, 0.75 * len(level), 48).astype(int))
-    # A quantile under the edge, as a tone over a floor ends nothing.
-    below = np.array([np.quantile(level[edge // 2 : edge], 0.2) for edge in edges])
-    above = np.array([np.quantile(level[edge * 5 // 4 :], 0.9) for edge in edges])
-    ends = edges[below > above * 10 ** (CLIFF_DB / 10)]
-    return rate_hz / 2 * (int(ends[0]) / len(level) if len(ends) else 1)
-
-
-def _some_rows(dataset: xr.Dataset) -> np.ndarray:
-    otdr = dataset["otdr"].variable
-    segments = np.unique(np.linspace(0, len(otdr) - 1, _SPECTRUM_SEGMENTS).astype(int))
-    return np.concatenate([otdr[segment, :_SPECTRUM_CHANNELS, :_SPECTRUM_SAMPLES].values for segment in segments])
-
-
 def conform(
     dataset: xr.Dataset, name: str, expected: Acquisition, inputs: Inputs, kept_hz: float, against: str
 ) -> tuple[xr.Dataset, list[str]]:
@@ -225,7 +199,7 @@ def conform(
     conversion = check_signals(expected, inputs, header, name, against)
     notes = [conversion.note] if conversion.note else []
     if inputs.has_otdr:
-        notes += cautions(expected, kept_hz, header, _some_rows(dataset), name)
+        notes += cautions(expected, kept_hz, header, some_rows(dataset), name)
     if (conversion.factor, conversion.order) != (1, 0):
         otdr = dataset["otdr"].variable
         attrs = otdr.attrs | {"quantity": expected.quantity, "units": expected.units}
