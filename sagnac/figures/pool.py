@@ -19,7 +19,8 @@ from sagnac.jobs import process
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-PROCESSES = min((os.cpu_count() or 1) - 1, 3)
+_CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+PROCESSES = min(_CORES - 1, 3)
 
 _idle: SimpleQueue[Any] = SimpleQueue()
 _feeders: ThreadPoolExecutor | None = None
