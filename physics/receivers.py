@@ -48,7 +48,7 @@ def digitise(field: Complex[Array, "*shape"], full_scale: Scalar, bits: int | No
     if bits is None:
         return field
     top = 2 ** (bits - 1)
-    step = full_scale / top
+    step = lax.stop_gradient(full_scale / top)  # or the rounding error would count as a slope
     real, imaginary = (jnp.clip(_round(part / step), -top, top - 1) * step for part in (field.real, field.imag))
     return lax.complex(real, imaginary)
 

@@ -10,11 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.core import Tracer
 from jax.typing import ArrayLike
 
 from sagnac.errors import SagnacError, suggest
 from sagnac.physics import loop
 from sagnac.physics.interrogator import Disturbance
+from sagnac.physics.trigonometry import wrap
 from sagnac.scenarios.days import draw_day
 from sagnac.scenarios.geometry import draw_place, fft_length
 from sagnac.scenarios.loading import MAX_WANDER_RAD, load_scenario
@@ -30,6 +32,7 @@ from sagnac.scenarios.plan import make_plan
 from sagnac.scenarios.seeds import digest, whole_number
 from sagnac.scenarios.sensors import Setup
 from sagnac.scenarios.timing import LONG_TAPS, loop_taps
+from sagnac.settings import merge
 
 REFLECTED_SAMPLES = 256
 
@@ -58,7 +61,7 @@ class Instrument:
     @property
     def phase_noise_rad_rthz(self) -> Any:
         """Of an unfaded gauge at mid-fibre, for a coherent receiver."""
-        return phase_noise_rad_rthz(self.setup.plan.scenario, self.parameters, self.setup.day.light)
+        return phase_noise_rad_rthz(self.setup.plan.scenario, self._values())
 
     def replace(self, parameters: Parameters) -> Self:
         """The same instrument with other values of some of its parameters, which may be traced."""
@@ -74,37 +77,66 @@ class Instrument:
     def sense(self, strain: ArrayLike, key: Array | None = None) -> tuple[Array, Array | None]:
         """The φ-OTDR's (channel, time) and the loop's (time,) phase, or None, from the fibre's (cell, time) strain.
 
-        Both are on one clock. Without a JAX random `key`, the noise is that of the instrument's seed.
+        Both are on one clock. The noise is that of the instrument's seed, and each JAX random `key` gives another.
         """
-        plan, strain = self.setup.plan, self._checked(strain)
-        per_strain_rad = plan.geometry.cell_m * phase_per_elongation(
-            plan.scenario, self.parameters["laser.wavelength_m"]
-        )
-        added_rad = per_strain_rad * strain
-        phase_rad = jnp.pad(jax.lax.associative_scan(jnp.add, added_rad) - added_rad / 2, ((0, 0), (1, 0)), "edge")
-        loop_rad = None
-        if plan.scenario.loop.enabled:
-            taps = loop_taps(plan.scenario, self.cells_m, LONG_TAPS, coil_m=self.parameters["loop.delay_coil_m"])
-            length = fft_length(strain.shape[1] + 2 * REFLECTED_SAMPLES)
-            loop_rad = loop.hear_window(added_rad, taps, plan.rate_hz, length)
-        keys = None if key is None else jax.random.bits(key, (3, 2), jnp.uint32)
-        return self.setup.sensors(parameters_of(plan.scenario) | self.parameters, keys).detect(
-            Disturbance(phase_rad), loop_rad, 0
-        )[:2]
+        self.check_shape(np.shape(strain))
+        if np.iscomplexobj(strain):
+            raise SagnacError("the strain is complex; give real values against time")
+        with jax.enable_x64(False):
+            return self._sense(jnp.asarray(strain, jnp.float32), key)
 
-    def _checked(self, strain: ArrayLike) -> Array:
-        plan, shape = self.setup.plan, np.shape(strain)
+    def check_shape(self, shape: tuple[int, ...]) -> None:
+        """Refuse a strain of this shape if `sense` cannot take it."""
         if len(shape) != 2 or shape[0] != len(self.cells_m) or shape[1] < 2:
             raise SagnacError(
                 f"the strain has shape {shape}; give (cell, time), with a row for each of the {len(self.cells_m)} "
-                "places in the instrument's cells_m"
+                "places in the instrument's cells_m and at least 2 samples"
             )
-        if plan.scenario.fibre.polarization_wander_rad_s * shape[1] / plan.rate_hz > MAX_WANDER_RAD:
+        wander_rad_s, duration_s = self._values()["fibre.polarization_wander_rad_s"], shape[1] / self.sample_rate_hz
+        if isinstance(wander_rad_s, Tracer):
+            wander_rad_s = self.setup.plan.scenario.fibre.polarization_wander_rad_s
+        if wander_rad_s * duration_s > MAX_WANDER_RAD:
             raise SagnacError(
-                f"the strain lasts {shape[1] / plan.rate_hz:g} s, in which the polarization turns by more than the "
+                f"the strain lasts {duration_s:g} s, in which the polarization turns by more than the "
                 f"{MAX_WANDER_RAD} rad that the model can follow; shorten it or lower fibre.polarization_wander_rad_s"
             )
-        return jnp.asarray(strain, jnp.float32)
+
+    def _sense(self, strain: Array, key: Array | None) -> tuple[Array, Array | None]:
+        plan, values, loop_rad = self.setup.plan, self._values(), None
+        cell_rad = plan.geometry.cell_m * phase_per_elongation(plan.scenario, values["laser.wavelength_m"])
+        if plan.scenario.loop.enabled:
+            taps = loop_taps(plan.scenario, self.cells_m, LONG_TAPS, coil_m=values["loop.delay_coil_m"])
+            length = fft_length(strain.shape[1] + 2 * REFLECTED_SAMPLES)
+            loop_rad = loop.hear_window(strain, taps._replace(weights=cell_rad * taps.weights), plan.rate_hz, length)
+        sensors = self.setup.sensors(values, 0 if key is None else _key_words(key))
+        return sensors.detect(Disturbance(_phase_to_each_cell(strain, cell_rad)), loop_rad, 0)[:2]
+
+    def _values(self) -> Parameters:
+        """Plain numbers where they are not traced, so that their arithmetic compiles nothing."""
+        values: dict[str, Any] = parameters_of(self.setup.plan.scenario)
+        for key, value in self.parameters.items():
+            if np.ndim(value):
+                raise SagnacError(f"{key} has shape {np.shape(value)}; give one number, or map over it with jax.vmap")
+            values[key] = jnp.asarray(value, jnp.float32) if isinstance(value, Tracer) else float(value)
+        return values
+
+
+@jax.jit
+def _phase_to_each_cell(strain: Array, cell_rad: ArrayLike) -> Array:
+    """Up to the cell's middle, from a sample before the first. It is wrapped, so that a long fibre loses no digits."""
+
+    def pass_cell(entering_rad: Array, cell_strain: Array) -> tuple[Array, Array]:
+        added_rad = cell_rad * jnp.concatenate([cell_strain[:1], cell_strain])
+        return wrap(entering_rad + added_rad), entering_rad + added_rad / 2
+
+    return jax.lax.scan(pass_cell, jnp.zeros(strain.shape[1] + 1), strain)[1]
+
+
+def _key_words(key: Array) -> Array:
+    try:
+        return jax.random.bits(key, (2,), jnp.uint32)
+    except (TypeError, ValueError):
+        raise SagnacError("key is not one JAX random key; give one such as jax.random.key(1)") from None
 
 
 def instrument(
@@ -112,11 +144,12 @@ def instrument(
 ) -> Instrument:
     """The instrument of a preset or a TOML file, on a stretch of fibre around `events.position_m`.
 
-    The seed fixes the stretch, its scatterers and the noise. It adds no ambient strain and no events.
+    The seed fixes the stretch, its scatterers and the noise. The day is an average one, with no ambient strain and
+    no events.
     """
-    loaded = load_scenario(scenario, settings)
+    loaded = load_scenario(scenario, merge({"instrument": {"samples": 16}}, settings))  # the strain sets the length
     plan = make_plan(loaded, whole_number("seed", seed), loaded.instrument.channels)
-    day = draw_day(plan, plan.day_name(0))
+    day = dataclasses.replace(draw_day(plan, plan.day_name(0)), light=1.0, drift=1.0)
     recording = f"rec-{digest(day.name, 'instrument')}"
     position_m, first_cell = draw_place(loaded, plan.geometry, recording)
     parameters = {key: jnp.float32(value) for key, value in effective_parameters(loaded).items()}

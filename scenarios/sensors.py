@@ -76,11 +76,10 @@ class Setup:
     identity: str = ""
     """Of the other settings. Instruments with equal setups share compiled code, and can be stacked for `vmap`."""
 
-    def sensors(self, parameters: Parameters, keys: Any = None) -> Sensors:
-        """`keys` are those of the laser's, the detectors' and the loop's noise, in place of the recording's own."""
+    def sensors(self, parameters: Parameters, other_noise: Any = 0) -> Sensors:
+        """Two random words in `other_noise` give the laser, the detectors and the loop other noise than their own."""
         plan, day, scenario = self.plan, self.day, self.plan.scenario
-        if keys is None:
-            keys = [noise_key(self.recording, part) for part in ("laser", "detector", "ports")]
+        keys = [other_noise ^ noise_key(self.recording, part) for part in ("laser", "detector", "ports")]
         cell_m, index = plan.geometry.cell_m, scenario.fibre.group_index
         drift_hz, drifts = draw_drift(generator(self.recording, "laser drift"), 1)
         drift_rad = drifts * day.drift * laser.detuning_phase_rad(1.0, cell_m, index) * parameters["laser.drift_hz_s"]
