@@ -46,17 +46,23 @@ def simulate(
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
     record_s: float | None = None,
+    strain: Any = None,
     overwrite: bool = False,
 ) -> xr.Dataset:
     """Simulate a preset or a TOML file, and open the dataset.
 
     `segments` scales the class counts to that total. `settings` maps dotted keys to values, as in
     `{"fading.severity": 1}`. With `record_s`, the dataset is one continuous record of that many seconds, whose
-    events are listed in `attrs["events"]`. Without `output` it lasts as long as this process.
+    events are listed in `attrs["events"]`. With `strain`, a file or an array, it is what the instrument senses of
+    that field alone. Without `output` it lasts as long as this process.
     """
     seed = whole_number("--seed", seed)
     segments = None if segments is None else whole_number("--segments", segments)
-    if record_s is None:
+    if strain is not None:
+        if segments is not None or record_s is not None:
+            raise SagnacError("--strain sets the number of segments and their length; drop --segments and --record")
+        job = _strain_job(scenario, seed, settings, strain)
+    elif record_s is None:
         job = _segments_job(load_scenario(scenario, settings), seed, segments)
     elif segments is None:
         job = _record_job(load_scenario(scenario, _with_record_channels(settings)), seed, record_s)
@@ -86,13 +92,32 @@ def _segments_job(scenario: Scenario, seed: int, segments: int | None) -> dict[s
     recordings = schedule(plan, segments)
     lengths = [recording.segments for recording in recordings]
     header = _header(plan, sum(lengths), instrument.channels, instrument.samples)
-    in_chunk = CHUNK_BYTES // (np.dtype(header.dtype).itemsize * instrument.channels * instrument.samples)
     return {
         "header": header,
         "table": segment_table(plan, recordings),
         "fill": SegmentMaker(plan, tuple(recordings), np.cumsum([0, *lengths[:-1]])),
-        "chunks": (max(1, min(in_chunk, header.n_segments)), instrument.channels, instrument.samples),
+        "chunks": _whole_segments(header),
     }
+
+
+def _strain_job(scenario: str | Path, seed: int, settings: Mapping[str, Any] | None, strain: Any) -> dict[str, Any]:
+    from sagnac.scenarios.instrument import instrument
+    from sagnac.scenarios.strain_file import plan_strain
+
+    maker = plan_strain(instrument(scenario, seed=seed, settings=settings), strain)
+    layout = maker.plan.geometry.layout
+    header = _header(maker.plan, len(maker.digests), layout.channels, layout.samples)
+    return {
+        "header": replace(header, classes=(), background_class=None),
+        "table": maker.table(),
+        "fill": maker,
+        "chunks": _whole_segments(header),
+    }
+
+
+def _whole_segments(header: Header) -> tuple[int, int, int]:
+    in_chunk = CHUNK_BYTES // (np.dtype(header.dtype).itemsize * header.n_channels * header.n_samples)
+    return max(1, min(in_chunk, header.n_segments)), header.n_channels, header.n_samples
 
 
 def _record_job(scenario: Scenario, seed: int, record_s: float) -> dict[str, Any]:

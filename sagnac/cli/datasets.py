@@ -23,6 +23,10 @@ def simulate(
     seed: Annotated[int, Option(metavar="S", help="Another seed gives other fibres and events.")] = 0,
     assignments: Assignments = None,
     record: Annotated[float | None, Option(metavar="SECONDS", help="Write one continuous record instead.")] = None,
+    strain: Annotated[
+        Path | None,
+        Option(metavar="FIELD", help="Sense this strain field (.npy, .npz or zarr) in place of the events."),
+    ] = None,
     show: Annotated[bool, Option("--show", help="Print the scenario as editable TOML, and simulate nothing.")] = False,
     overwrite: Overwrite = False,
     workers: Workers = None,
@@ -45,7 +49,14 @@ def simulate(
 
     with cluster(workers, scheduler):
         dataset = simulate(
-            scenario, output, segments=segments, seed=seed, settings=settings, record_s=record, overwrite=overwrite
+            scenario,
+            output,
+            segments=segments,
+            seed=seed,
+            settings=settings,
+            record_s=record,
+            strain=strain,
+            overwrite=overwrite,
         )
     count, channels, samples = dataset["otdr"].shape
     content = f"{count:,} segments" if record is None else f"a record with {len(dataset.attrs['events'])} events"
