@@ -25,6 +25,7 @@ from sagnac.bench.routes.interface import UnsuitableError
 from sagnac.bench.routes.registry import RouteSpec
 from sagnac.data.schema import DatasetLike, open_dataset
 from sagnac.errors import SagnacError
+from sagnac.figures.pool import start_pool
 from sagnac.jobs import Abandoned, Draft, building_folder, output_path
 from sagnac.settings import to_toml
 from sagnac.tables import write_csv
@@ -231,6 +232,8 @@ def run_experiment(
     """
     path = output_path(output, "run")
     with building_folder(path, {**record.recipe, "version": version("sagnac")}, overwrite, written_files) as draft:
+        if report is not None:
+            start_pool()
         experiment = Experiment(draft, settings, record)
         plan(experiment)
         experiment.finish(report)

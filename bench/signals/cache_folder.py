@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from stat import S_ISREG
 
-import platformdirs
 from filelock import BaseFileLock, FileLock, Timeout
 
 from sagnac.errors import SagnacError
+from sagnac.jobs.process import cache_root
 
 DEFAULT_CAP_GB = 20.0
 
@@ -33,12 +33,11 @@ class CacheFolder:
 
     @classmethod
     def of_user(cls) -> "CacheFolder":
-        """The platform's cache folder, unless `SAGNAC_CACHE` names another. `SAGNAC_CACHE_GB` sets the cap."""
-        path = Path(os.environ.get("SAGNAC_CACHE") or platformdirs.user_cache_dir("sagnac")).expanduser()
+        """`SAGNAC_CACHE_GB` sets the cap."""
         text = os.environ.get("SAGNAC_CACHE_GB") or str(DEFAULT_CAP_GB)
         with suppress(ValueError):
             if float(text) >= 0:
-                return cls(path.resolve() / "views", float(text) * 1e9)
+                return cls(cache_root() / "views", float(text) * 1e9)
         raise SagnacError(f"SAGNAC_CACHE_GB is {text!r}; it must be a number of gigabytes, such as 20")
 
     def entry(self, key: str) -> Path:
