@@ -99,6 +99,7 @@ class Corpus:
             imbalance=settings.imbalance,
             training=settings.training,
             svm=settings.svm,
+            auto=settings.auto,
         )
 
     def split(self, settings: BenchSettings) -> Split:
@@ -113,7 +114,8 @@ class Corpus:
 
     def recipe(self, settings: BenchSettings) -> dict[str, Any]:
         """What must stay the same for a run on this corpus to resume, or to take more routes."""
-        return {"data": self.identity, "settings": settings.model_dump(mode="json", exclude={"routes", "test_on"})}
+        stated = settings.model_dump(mode="json", exclude={"routes", "test_on"})
+        return {"data": self.identity, "settings": stated | {"start_from": settings.parent and settings.parent.digest}}
 
 
 def open_corpus(

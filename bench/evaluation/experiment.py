@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from sagnac.bench.detector.model import alarm_threshold, decide, folder_name
+from sagnac.bench.detector.model import Network, alarm_threshold, decide, folder_name
 from sagnac.bench.evaluation.audit import audit_split
 from sagnac.bench.evaluation.corpus import Corpus, open_corpus
+from sagnac.bench.evaluation.fine_tuning import build_route
 from sagnac.bench.evaluation.run import DatasetRecord, RouteRecord, Run, RunRecord, open_run, written_files
 from sagnac.bench.evaluation.scores import Scores, score_predictions
 from sagnac.bench.evaluation.settings import BenchSettings
@@ -52,6 +53,8 @@ class Experiment:
         self._rows: dict[str, int] = {}
         """The place of each row of `results`, in the order of planning."""
         self._said: set[str] = set()
+        self._fine_tunes: dict[str, bool] = {}
+        """For each `start_from`, whether any route can start from it."""
 
     def note(self, text: str) -> None:
         """Tell the user now, and the reader of the report."""
@@ -95,20 +98,26 @@ class Experiment:
             raise SagnacError(
                 f"each test set needs a level of every factor but route: {', '.join(self.record.factors)}"
             )
+        if (parent := settings.parent) is not None:
+            self._fine_tunes.setdefault(parent.name, False)
         for route in routes:
             for seed in range(settings.repeats(route.seeded)):
                 fold = draw(seed)
                 task = corpus.task(settings, fold.train, seed if route.seeded else 0)
                 try:
                     route.views(task)
+                    if parent is not None and seed == 0 and isinstance(build_route(route, task), Network):
+                        self._fine_tunes[parent.name] = True
+                        for test in tests:
+                            parent.refuse_seen(test.corpus.table.iloc[test.rows])
                 except UnsuitableError as reason:
                     self.record.skipped[route.name] = str(reason)
                     break
                 timed = _row(route, tests[0]) not in self._rows  # the first trial of each row
                 for test in tests:
                     self._rows.setdefault(_row(route, test), len(self._rows))
-                saved = save and seed == 0
-                self._plan(Trial(route, task, corpus, fold.train, fold.validation, tuple(tests), seed, timed, saved))
+                trial = Trial(route, task, corpus, fold.train, fold.validation, tuple(tests), seed, timed)
+                self._plan(replace(trial, saved=save and seed == 0, split=settings.split))
 
     def _plan(self, trial: Trial) -> None:
         """Levels that would train the same model share one trial."""
@@ -119,6 +128,8 @@ class Experiment:
     def train(self) -> None:
         """Run the trials planned so far, and add their predictions to the tables."""
         trials, self._planned = list(self._planned.values()), {}
+        if unused := [name for name, is_used in self._fine_tunes.items() if not is_used]:
+            raise Abandoned(f"--start-from {unused[0]}: none of the routes can start from it; leave out --routes")
         if trials:
             self.keep(trials, run_trials(trials, self.trials_folder))
 
@@ -261,7 +272,7 @@ def _tabulate(
         table = _prediction_table(test, probabilities, number, alarm_threshold(quiet, nar) if len(quiet) else None)
         predictions.append(pd.concat([pd.DataFrame(names, index=table.index), table], axis=1))
         facts = {"family": trial.route.family, "size": fit.size, "still_improving": fit.still_improving}
-        cells.append(names | {"fold": number} | sizes | facts | outcome.times)
+        cells.append(names | {"fold": number} | sizes | facts | outcome.times | {"chosen": _in_words(fit.chosen)})
         curves += [names | {"fold": number} | check for check in fit.history]
     return {
         "predictions": pd.concat(predictions),
@@ -269,6 +280,12 @@ def _tabulate(
         "cells": pd.DataFrame(cells),
         "curves": pd.DataFrame(curves, columns=[*test.levels, *CURVE_COLUMNS]),
     }
+
+
+def _in_words(chosen: Mapping[str, Any]) -> str:
+    """What a route chose, as far as single values say it."""
+    shown = {name: f"{value:.3g}" if isinstance(value, float) else value for name, value in chosen.items()}
+    return ", ".join(f"{name} = {value}" for name, value in shown.items() if isinstance(value, str | int))
 
 
 def _split_table(sides: Sequence[tuple[Corpus, np.ndarray]], fold: int) -> pd.DataFrame:

@@ -6,12 +6,14 @@ from typing import Any, Self, TypeVar
 
 from pydantic import Field, NonNegativeInt
 
+from sagnac.bench.evaluation.fine_tuning import Parent, open_parent
 from sagnac.bench.evaluation.splits import SplitKind
-from sagnac.bench.routes.interface import Imbalance, SvmSettings
+from sagnac.bench.routes.interface import AutoSettings, Imbalance, SvmSettings
 from sagnac.bench.routes.networks.settings import TrainingSettings
-from sagnac.bench.routes.registry import BUILT_IN
+from sagnac.bench.routes.registry import BUILT_IN, RouteChoice
 from sagnac.bench.signals.sensors import Inputs
 from sagnac.bench.signals.settings import AlignmentSettings, FeatureSettings, PreprocessSettings
+from sagnac.errors import SagnacError
 from sagnac.settings import Settings, merge, read_toml, resolve
 
 
@@ -41,11 +43,25 @@ class BenchSettings(Settings):
     features: FeatureSettings = FeatureSettings()
     alignment: AlignmentSettings = AlignmentSettings()
     svm: SvmSettings = SvmSettings()
+    auto: AutoSettings = AutoSettings()
     training: TrainingSettings = TrainingSettings()
 
     def repeats(self, seeded: bool) -> int:
         """How many trials a route gets on one fold."""
         return self.seeds
+
+    @property
+    def parent(self) -> Parent | None:
+        """The saved network that training starts from."""
+        return None if self.training.start_from is None else open_parent(self.training.start_from)
+
+    def routes_or(self, given: RouteChoice | None) -> RouteChoice | None:
+        """The routes that were given, else those of the settings, else the one that `parent` is."""
+        if given is not None or self.routes is not None or self.parent is None:
+            return self.routes if given is None else given
+        if self.parent.route is None:
+            raise SagnacError(f"--start-from {self.parent.name}: it is a network of your own; name its route too")
+        return [self.parent.route]
 
     def with_routes(self, routes: Iterable[str]) -> Self:
         """With those of the `routes` that a name is enough to find again."""
@@ -55,6 +71,14 @@ class BenchSettings(Settings):
 
 
 B = TypeVar("B", bound=BenchSettings)
+
+
+def starting_from(start_from: str | Path | None, settings: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
+    """`settings` with the network to start from, by its full path so that `settings.toml` finds it from any folder."""
+    if start_from is None:
+        return settings
+    source = start_from if start_from == "pretrained" else str(Path(start_from).expanduser().resolve())
+    return merge(merge({}, settings), {"training.start_from": source})
 
 
 def load_settings(model: type[B], config: str | Path | None, settings: Mapping[str, Any] | None, **options: Any) -> B:

@@ -88,11 +88,12 @@ def make_split(
     return Split(made, unit, group, list(dict.fromkeys(notes)))
 
 
-def training_fold(table: pd.DataFrame, kind: SplitKind, seed: int, background: str | None) -> Fold:
-    """Every usable row as training or validation data, with none to test."""
+def training_fold(table: pd.DataFrame, kind: SplitKind, seed: int, background: str | None, share: float) -> Fold:
+    """Every usable row as training data or, for about `share` of them, validation data, with none to test."""
     usable = table["usable"].to_numpy()
     _check(table[usable], kind, None)
-    return _validate(table, kind, split_units(table, kind, background, [])[1], usable, np.zeros_like(usable), seed, [])
+    group = split_units(table, kind, background, [])[1]
+    return _validate(table, kind, group, usable, np.zeros_like(usable), seed, [], share)
 
 
 def _clear_of(table: pd.DataFrame, rest: np.ndarray, test: np.ndarray, notes: list[str]) -> np.ndarray:
@@ -251,6 +252,7 @@ def _validate(
     test: np.ndarray,
     seed: int,
     notes: list[str],
+    share: float = HELD_SHARE,
 ) -> Fold:
     """Take validation data from `rest`, in the test data's units or, if too few classes allow that, smaller ones."""
     labels, among = table["label"], _scorable(table, rest)
@@ -259,14 +261,15 @@ def _validate(
             f"--split {kind}: fewer than two classes are left for training; add data or split another way"
         )
     enough = (labels[among].nunique() + 1) // 2
-    validation = hold_out(labels, group, among, seed + 1)
+    validation = hold_out(labels, group, among, seed + 1, share)
     smaller = None
     for unit, finer in (("recording", groups.recordings), ("segment", groups.segments)):
         if labels[validation].nunique() < enough and (unit == "segment" or kind == "day"):
-            validation, smaller = hold_out(labels, finer(table), among, seed + 1), unit
+            validation, smaller = hold_out(labels, finer(table), among, seed + 1, share), unit
+    if not validation.any():
+        notes.append("No class has a segment to spare for validation, so routes choose on what they train on.")
+        return Fold(*map(np.flatnonzero, (rest, rest, test)))
     if smaller:
         notes.append(f"Too little training data to group validation data like the test data: it is split by {smaller}.")
-    if not validation.any():
-        raise SagnacError("too few segments to set any aside for validation; each class needs at least three")
     train = rest & ~validation & ~_twins(table, validation)
     return Fold(*map(np.flatnonzero, (train, validation, test)))

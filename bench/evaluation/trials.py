@@ -14,7 +14,10 @@ import xxhash
 from sagnac.bench.detector.model import BATCH, Model, ModelCard, alarm_scores
 from sagnac.bench.evaluation import groups, metrics
 from sagnac.bench.evaluation.corpus import Corpus
-from sagnac.bench.routes.interface import Examples, Fit, Refittable, Route, Storable, Task
+from sagnac.bench.evaluation.fine_tuning import build_route, open_parent, training_marks
+from sagnac.bench.evaluation.folds import inner_folds
+from sagnac.bench.evaluation.splits import SplitKind
+from sagnac.bench.routes.interface import CrossValidated, Examples, Fit, Refittable, Route, Storable, Task
 from sagnac.bench.routes.registry import RouteSpec
 from sagnac.data.batches import read_batch
 from sagnac.errors import SagnacError
@@ -51,23 +54,28 @@ class Trial:
     """Which repeat it is. The task has the seed that the route is given."""
     timed: bool = False
     saved: bool = False
-    refit_with: np.ndarray | None = None
-    """If set, the route then learns from its validation rows too, and these held-out alarm scores of background
-    stand in for theirs."""
+    split: SplitKind = "recording"
+    """What a route that cross-validates keeps whole."""
+    folds: int | None = None
+    """How many folds it gets; unset: enough for its choices."""
+    final: bool = False
+    """Whether any route then learns from its validation rows too."""
+    background_scores: np.ndarray | None = None
+    """Held-out alarm scores from other trials, to stand in for its own."""
 
     @cached_property
     def training_key(self) -> str:
         """Equal for trials that give the same model."""
-        route = self.route.name, self.route.revision, self.task.model_dump_json()
-        return _hash(*route, *_identify(self.corpus, self.train), self.validation.tolist())
+        route = self.route.name, self.route.revision, self.task.model_dump_json(), self.split, self.folds, self.final
+        parent = (source := self.task.training.start_from) and open_parent(source).digest
+        return _hash(*route, parent, *_identify(self.corpus, self.train), self.validation.tolist())
 
     @cached_property
     def key(self) -> str:
         """Equal for trials that give the same outcome. Whatever has been run is looked up by it."""
         tests = [_identify(test.corpus, test.rows) for test in self.tests]
-        return _hash(
-            self.training_key, tests, self.timed, self.saved, self.refit_with is None or self.refit_with.tolist()
-        )
+        scores = self.background_scores is None or self.background_scores.tolist()
+        return _hash(self.training_key, tests, self.timed, self.saved, scores)
 
 
 @dataclass(frozen=True)
@@ -75,9 +83,12 @@ class Outcome:
     """What a trial leaves. Probabilities are (row, class of the corpus)."""
 
     tests: list[np.ndarray]
-    validation: np.ndarray
+    held_rows: np.ndarray
+    """The validation rows or, for a route that cross-validates, all that it held out."""
+    held_out: np.ndarray
+    """Their probabilities, from before it learnt from them."""
     background_scores: np.ndarray
-    """The alarm scores of the background in the validation data."""
+    """The alarm scores of the background among them."""
     fit: Fit
     times: dict[str, float]
     """`train_s` and, if the trial is timed, `latency_ms` and `model_latency_ms`."""
@@ -116,8 +127,8 @@ def _prepare(trials: Sequence[Trial]) -> None:
 
 
 def _outcome(stored: Mapping[str, Any]) -> Outcome:
-    validation, quiet = np.array(stored["validation"]), np.array(stored["background_scores"])
-    return Outcome([np.array(p) for p in stored["tests"]], validation, quiet, Fit(**stored["fit"]), stored["times"])
+    rows, held_out, quiet = (np.array(stored[name]) for name in ("held_rows", "held_out", "background_scores"))
+    return Outcome([np.array(p) for p in stored["tests"]], rows, held_out, quiet, Fit(**stored["fit"]), stored["times"])
 
 
 def _run(trials: Mapping[str, Trial], folder: Path, key: str) -> dict[str, Any]:
@@ -130,20 +141,16 @@ def _run(trials: Mapping[str, Trial], folder: Path, key: str) -> dict[str, Any]:
 
 def run_trial(trial: Trial, model_path: Path) -> dict[str, Any]:
     """Train, then predict. The route never sees a test set's labels."""
-    corpus, task, route = trial.corpus, trial.task, trial.route.build(trial.task)
-    examples = [_examples(trial, route, rows) for rows in (trial.train, trial.validation)]
+    corpus, task, route = trial.corpus, trial.task, build_route(trial.route, trial.task)
     start = time.perf_counter()
-    fit = route.fit(*examples)
-    times = {"train_s": time.perf_counter() - start}
-    validation, quiet = _predict(route, task, corpus, trial.validation), np.empty(0)
-    if task.background_class is not None:
-        is_quiet = (corpus.table["label"].iloc[trial.validation] == task.background_class).to_numpy()
-        is_held = ~np.isin(trial.validation, trial.train)
-        quiet = alarm_scores(validation[is_quiet & is_held], corpus.classes.index(task.background_class))
-    if trial.refit_with is not None:
-        assert isinstance(route, Refittable)
-        route.refit(_examples(trial, route, np.union1d(trial.train, trial.validation)))
-        quiet = trial.refit_with
+    fit, held_rows, held_out = _train(trial, route)
+    times, quiet = {"train_s": time.perf_counter() - start}, np.empty(0)
+    if trial.background_scores is not None:
+        quiet = trial.background_scores
+    elif task.background_class is not None:
+        is_quiet = (corpus.table["label"].iloc[held_rows] == task.background_class).to_numpy()
+        is_clean = ~np.isin(held_rows, np.intersect1d(trial.train, trial.validation))
+        quiet = alarm_scores(held_out[is_quiet & is_clean], corpus.classes.index(task.background_class))
     dead = tuple(np.flatnonzero(corpus.dead[trial.train].mean(0) >= OFTEN_DEAD).tolist())
     card = ModelCard(
         route=trial.route.name,
@@ -154,24 +161,49 @@ def run_trial(trial: Trial, model_path: Path) -> dict[str, Any]:
         task=task,
         dead_channels=dead,
     )
-    model = Model(card, route, quiet)
+    marks = training_marks(route, task, corpus.table.iloc[np.union1d(trial.train, trial.validation)])
+    model = Model(card, route, quiet, marks=marks)
     if trial.saved and isinstance(route, Storable):
         model.save(model_path)
     return {
         "tests": [_predict(route, task, test.corpus, test.rows) for test in trial.tests],
-        "validation": validation,
+        "held_rows": held_rows,
+        "held_out": held_out,
         "background_scores": quiet,
-        "fit": vars(fit if isinstance(fit, Fit) else Fit()),
+        "fit": vars(fit),
         "times": times | (_latencies_ms(model, corpus) if trial.timed else {}),
     }
 
 
-def _examples(trial: Trial, route: Route, rows: np.ndarray) -> Examples:
+def _train(trial: Trial, route: Route) -> tuple[Fit, np.ndarray, np.ndarray]:
+    """What the route reports, the rows that it held out, and its probabilities for them."""
+    corpus, task = trial.corpus, trial.task
+    train, validation = (_known(trial, rows) for rows in (trial.train, trial.validation))
+    seen = np.union1d(train, validation)
+    if isinstance(route, CrossValidated):
+        folds = inner_folds(corpus.table, train, validation, trial.split, corpus.background_class, trial.folds)
+        places = [(np.searchsorted(seen, rest), np.searchsorted(seen, held)) for rest, held in folds]
+        fit, found = route.cross_fit(_examples(trial, route, seen), places)
+        is_held = ~np.isnan(found[:, 0])
+        rows, probabilities = seen[is_held], _by_corpus_class(found[is_held], task, corpus)
+    else:
+        reported = route.fit(_examples(trial, route, train), _examples(trial, route, validation))
+        fit, rows = reported if isinstance(reported, Fit) else Fit(), trial.validation
+        probabilities = _predict(route, task, corpus, rows)
+    if isinstance(route, Refittable) and (trial.final or getattr(route, "refits", False)):
+        route.refit(_examples(trial, route, seen))
+    return fit, rows, probabilities
+
+
+def _known(trial: Trial, rows: np.ndarray) -> np.ndarray:
     """The rows whose class the task has."""
-    table = trial.corpus.table
-    y = metrics.positions(table["label"].iloc[rows], trial.task.classes)
-    kept = rows[y >= 0]
-    return Examples(trial.corpus.rows(route.takes).take(kept), y[y >= 0], groups.recordings(table.iloc[kept]))
+    return rows[trial.corpus.table["label"].iloc[rows].isin(trial.task.classes).to_numpy()]
+
+
+def _examples(trial: Trial, route: Route, rows: np.ndarray) -> Examples:
+    table = trial.corpus.table.iloc[rows]
+    y = metrics.positions(table["label"], trial.task.classes)
+    return Examples(trial.corpus.rows(route.takes).take(rows), y, groups.recordings(table))
 
 
 def _predict(route: Route, task: Task, corpus: Corpus, rows: np.ndarray) -> np.ndarray:
@@ -184,7 +216,11 @@ def _predict(route: Route, task: Task, corpus: Corpus, rows: np.ndarray) -> np.n
             f"predict_proba must give {task.n_classes} finite probabilities that sum to 1 for each segment; "
             "check the route, or lower its learning rate if training diverged"
         )
-    probabilities = np.zeros((len(rows), len(corpus.classes)))
+    return _by_corpus_class(learnt, task, corpus)
+
+
+def _by_corpus_class(learnt: np.ndarray, task: Task, corpus: Corpus) -> np.ndarray:
+    probabilities = np.zeros((len(learnt), len(corpus.classes)))
     probabilities[:, [corpus.classes.index(name) for name in task.classes]] = learnt
     return probabilities
 

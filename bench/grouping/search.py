@@ -202,7 +202,7 @@ class Search:
         for trial, outcome in zip(trials, outcomes, strict=True):
             task = trial.task
             y = metrics.positions(self.corpus.table["label"].iloc[trial.validation], task.classes)
-            p, y = outcome.validation[y >= 0][:, metrics.positions(task.classes, self.corpus.classes)], y[y >= 0]
+            p, y = outcome.held_out[y >= 0][:, metrics.positions(task.classes, self.corpus.classes)], y[y >= 0]
             scores = validation_scores(p.argmax(axis=1), p[np.arange(len(p)), y], y, task)
             rows.append(Grouping(task.branch_a, task.branch_b).columns | {"seed": trial.seed} | scores)
         return pd.DataFrame(rows)

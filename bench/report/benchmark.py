@@ -54,7 +54,7 @@ def write_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
     add_mistakes(page, run, predictions, datasets)
     add_calibration(page, record, results, predictions)
     if trained:
-        add_training(page, record, results, run.table("curves"))
+        add_training(page, record, results, run.table("curves"), run.table("cells"))
     add_method(page, record, benchmark_facts(record))
     page.write()
 

@@ -16,8 +16,17 @@ _CURVES = {
 }
 
 
-def add_training(page: Page, record: RunRecord, results: pd.DataFrame, curves: pd.DataFrame) -> None:
+def add_training(
+    page: Page, record: RunRecord, results: pd.DataFrame, curves: pd.DataFrame, cells: pd.DataFrame
+) -> None:
     page.section("Routes and training")
+    chosen = cells.reindex(columns=["route", "chosen"]).replace("", None).dropna().drop_duplicates("route")
+    if len(chosen):
+        caption = (
+            "What each route chose on held-out training data, in its first fold and seed; cells.csv has the others. "
+            "A member with no weight is left out of the model."
+        )
+        page.table("chosen", chosen, [text("route", "Route"), text("chosen", "Chosen")], caption)
     _add_costs(page, record, results, curves)
     panels = [
         Panel(series, x_label="Epoch", y_label=label)

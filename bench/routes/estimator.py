@@ -11,8 +11,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
+from sagnac.bench.routes.classes import balanced_sample
 from sagnac.bench.routes.interface import Examples, Task, UnsuitableError
-from sagnac.bench.routes.svm import Scaling, balanced_sample
+from sagnac.bench.routes.svm import Scaling
 from sagnac.bench.signals.settings import FAMILIES
 from sagnac.errors import SagnacError
 

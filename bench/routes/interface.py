@@ -1,6 +1,7 @@
 """The one interface that every route meets, and the settings that a task carries."""
 
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Protocol, runtime_checkable
 
@@ -26,6 +27,12 @@ class SvmSettings(Settings):
         ge=10,
         le=100_000,
         description="above this many training segments, machines on shards are averaged",
+    )
+
+
+class AutoSettings(Settings):
+    network_segments: int = Field(
+        default=2000, ge=2, description="auto also trains a network if it has this many labelled segments"
     )
 
 
@@ -63,10 +70,18 @@ class Task(Settings):
     imbalance: Imbalance = "plain"
     training: TrainingSettings = TrainingSettings()
     svm: SvmSettings = SvmSettings()
+    auto: AutoSettings = AutoSettings()
 
     @property
     def n_classes(self) -> int:
         return len(self.classes)
+
+    @property
+    def sensors(self) -> dict[str, range]:
+        """The channels of each sensor in use."""
+        fibre = self.n_channels - self.inputs.has_loop
+        found = {"otdr": range(fibre), "sagnac": range(fibre, self.n_channels)}
+        return {name: channels for name, channels in found.items() if channels}
 
 
 @dataclass(frozen=True)
@@ -81,6 +96,9 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.y)
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return Examples(self.x.take(rows), self.y[rows], None if self.recordings is None else self.recordings[rows])
 
 
 @dataclass(frozen=True)
@@ -109,9 +127,29 @@ class Route(Protocol):
         """(segment, channel, N) to (segment, class). A segment's result must not depend on the others."""
 
 
+Folds = Sequence[tuple[np.ndarray, np.ndarray]]
+"""Positions to train on, which have every class, and positions to hold out. None is held out twice."""
+
+
+class CrossValidated(ABC):
+    """A route so cheap that it makes its choices by cross-validation, and then learns from all the examples."""
+
+    @abstractmethod
+    def cross_fit(self, examples: Examples, folds: Folds) -> tuple[Fit, np.ndarray]:
+        """Also gives each example's probabilities from the fold that held it out, or NaN. There may be no folds."""
+
+    def fit(self, train: Examples, validation: Examples) -> Fit:
+        """With the validation examples as the only fold."""
+        both = Examples(Rows.stack([train.x, validation.x]), np.concatenate([train.y, validation.y]))
+        return self.cross_fit(both, [(np.arange(len(train)), np.arange(len(train), len(both)))])[0]
+
+
 @runtime_checkable
 class Refittable(Protocol):
-    """A route that, after `fit`, can learn again from all the examples with the choices of that fit held."""
+    """A route that, after `fit`, can learn again from all the examples with the choices of that fit held.
+
+    `train` always asks for that. A benchmark does if the route's attribute `refits` is true after `fit`.
+    """
 
     def refit(self, examples: Examples) -> None: ...
 
@@ -123,6 +161,15 @@ class Storable(Protocol):
     def state(self) -> dict[str, np.ndarray]: ...
 
     def load_state(self, state: Mapping[str, np.ndarray]) -> None: ...
+
+
+def nested(prefix: str, state: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """The arrays of a part of a route, named so that `part` finds them among the others."""
+    return {f"{prefix}.{name}": np.asarray(value) for name, value in state.items()}
+
+
+def part(prefix: str, state: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    return {name.removeprefix(f"{prefix}."): array for name, array in state.items() if name.startswith(f"{prefix}.")}
 
 
 Builder = Callable[[Task], Route]

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from sagnac.bench.routes import plugins
-from sagnac.bench.routes.interface import Builder, Route, Storable, Task
-from sagnac.bench.routes.svm import SvmRoute
+from sagnac.bench.routes.interface import Builder, Route, Task
+from sagnac.bench.routes.svm import SvmRoute, probabilistic_svm
 from sagnac.bench.signals.settings import FAMILIES
 from sagnac.errors import SagnacError, suggest
 from sagnac.user_code import Reference
@@ -51,10 +51,6 @@ class RouteSpec:
         """A route whose trials are all done, so that its code need not be at hand."""
         return BUILT_IN.get(name) or cls(name, _Absent)
 
-    def storable(self, task: Task) -> bool:
-        """Whether its model can be saved. A user's function shows what it makes only when it has a task."""
-        return isinstance(self.build(task), Storable)
-
     def views(self, task: Task) -> tuple[str, ...]:
         """What it takes. Raises `UnsuitableError` if it cannot take the task."""
         kind = task.model_dump_json(exclude={"seed"})
@@ -87,11 +83,22 @@ def _build_network(function: str, task: Task) -> Route:
     return getattr(import_module("sagnac.bench.routes.networks.builtin"), function)(task)
 
 
+def _build_auto(task: Task) -> Route:
+    from sagnac.bench.routes.auto import AutoRoute  # it loads JAX
+
+    return AutoRoute(task)
+
+
 _ENTRIES = (
     _svm("stft-svm", "SVM on STFT band energies", SHALLOW, "paper", "stft"),
     _svm("mpe-zcr-svm", "SVM on permutation entropy and zero-crossing rate", SHALLOW, "paper", "mpe", "zcr"),
-    _svm(
-        "fusion-psvm", "Probabilistic SVM on all four feature families", PROBABILISTIC, "paper", *FAMILIES, coupled=True
+    RouteSpec(
+        "fusion-psvm",
+        partial(probabilistic_svm, takes=FAMILIES),
+        "Probabilistic SVM on all four feature families",
+        PROBABILISTIC,
+        "paper",
+        seeded=False,
     ),
     _network("cnn", "One CNN on all channels", SINGLE, "paper"),
     _network("cnn-a", "CNN on branch A alone", SINGLE, "paper"),
@@ -105,6 +112,14 @@ _ENTRIES = (
         "robust-net",
         "One small network shared by all channels, pooled by attention",
         FUSION,
+        "sagnac",
+        any_channels=True,
+    ),
+    RouteSpec(
+        "auto",
+        _build_auto,
+        "Physical features, random kernels and a network, weighted on held-out recordings",
+        "ensemble",
         "sagnac",
         any_channels=True,
     ),

@@ -1,12 +1,15 @@
 """The SVM routes: an RBF machine on features, kept as plain arrays."""
 
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from sagnac.bench.routes.interface import Examples, Fit, Task, UnsuitableError
+from sagnac.bench.routes.blend import Blend, log_scores
+from sagnac.bench.routes.classes import REMEDIES, sampled, say, thinned
+from sagnac.bench.routes.interface import CrossValidated, Examples, Fit, Folds, Task, UnsuitableError, nested, part
 from sagnac.bench.routes.kernel import (
     Machine,
     class_probabilities,
@@ -15,16 +18,25 @@ from sagnac.bench.routes.kernel import (
     fit_sharpness,
     squared_distances,
 )
+from sagnac.bench.signals.sensors import Inputs
 
 SEARCH_SEGMENTS = 2500
 """Layout and width are searched on at most this many training segments; the penalty then on all of them."""
 CLIP = 8.0
-FEW = 20
-"""No class is thinned below this many segments, and one with fewer in validation data has less say there."""
+
+
+class Choice(NamedTuple):
+    sorted_channels: int
+    gamma: float
+    c: float
+
+
+Decisions = dict[Choice, np.ndarray]
+"""On the segments that a fold holds out."""
 
 
 class Verdict(NamedTuple):
-    """How a machine does on validation data. Log loss breaks ties in the error."""
+    """How a machine does on held-out data."""
 
     error: float
     loss: float
@@ -56,13 +68,13 @@ def _flatten(x: np.ndarray, sorted_channels: int) -> np.ndarray:
     return x.reshape(len(x), -1)
 
 
-class SvmRoute:
+class SvmRoute(CrossValidated):
     """`coupled` makes it the probabilistic SVM, which decides by posteriors instead of votes.
 
     `as_published` keeps Cao's min-max scaling, C = 1 and gamma = 1 / features instead of searching.
     """
 
-    remedies = ("class-weights", "balanced-sampling", "logit-adjustment")
+    remedies = REMEDIES
     scaling: Scaling
     machine: Machine
     sharpness: float
@@ -74,63 +86,72 @@ class SvmRoute:
             raise UnsuitableError("an SVM minimises the hinge loss, so focal loss does not apply")
         self.task, self.takes, self.coupled, self.as_published = task, takes, coupled, as_published
 
-    def fit(self, train: Examples, validation: Examples) -> Fit:
-        (x, y), held, counts = self._sample(train), validation.x[:], np.bincount(train.y)
-        self.prior = np.ones(len(counts))
-        self._shift = _margin_shifts(counts) * (self.task.imbalance == "logit-adjustment")
-        sorted_channels, gamma, penalties = 0, 1.0, [1.0]
+    def cross_fit(self, examples: Examples, folds: Folds) -> tuple[Fit, np.ndarray]:
+        x, y, everything = examples.x[:], examples.y, np.arange(len(examples))
+        self.prior = np.ones(self.task.n_classes)
+        self._shift = _margin_shifts(np.bincount(y)) * (self.task.imbalance == "logit-adjustment")
+        tried = [(sampled(self.task, y, train), held) for train, held in folds or [(everything, everything)]]
+        held = np.concatenate([rows for _, rows in tried])
+        choice, penalties = Choice(0, 1.0, 1.0), [1.0]
         if not self.as_published:
-            few = _thin(y, SEARCH_SEGMENTS / len(y))
-            sorted_channels, gamma = self._search(x[few], y[few], held, validation.y)
+            few = [(train[thinned(y[train], SEARCH_SEGMENTS / len(train))], rows) for train, rows in tried]
+            choice, verdict, decisions = self._best([self._search(x, y, *fold) for fold in few], y[held])
             penalties = list(self.task.svm.c)
-        self.scaling, machines = self._learn(x, y, sorted_channels, gamma, penalties)
-        scaled = self.scaling(held)
-        judged = [self._judge(machine.decisions(scaled), validation.y) for machine in machines]
-        best = min(range(len(machines)), key=judged.__getitem__)
-        self.machine, self.sharpness, self._penalty = machines[best], judged[best].sharpness, penalties[best]
-        chosen = {"c": penalties[best], "gamma": gamma, "sorted_channels": self.scaling.sorted_channels > 0}
-        return Fit(size=self.machine.vectors.size + self.machine.weights.size, chosen=chosen)
-
-    def refit(self, examples: Examples) -> None:
-        """New scales and a new machine, with the layout, width, penalty, sharpness and adjustment of `fit`."""
-        (x, y), layout = self._sample(examples), self.scaling.sorted_channels
-        self.scaling, (self.machine,) = self._learn(x, y, layout, self.machine.gamma, [self._penalty])
-
-    def _sample(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-        balanced = self.task.imbalance == "balanced-sampling"
-        kept = balanced_sample(examples.y) if balanced else np.arange(len(examples))
-        return examples.x[kept], examples.y[kept]
+        if self.as_published or max(len(train) for train, _ in tried) > SEARCH_SEGMENTS:
+            found = [self._try_penalties(x, y, *fold, choice, penalties) for fold in tried]
+            choice, verdict, decisions = self._best(found, y[held])
+        kept = sampled(self.task, y, everything)
+        self.scaling, (self.machine,) = self._learn(x[kept], y[kept], choice, [choice.c])
+        self.sharpness, held_out = verdict.sharpness, np.full((len(y), self.task.n_classes), np.nan)
+        if folds:
+            held_out[held] = self._posterior(decisions, self.sharpness)
+        chosen = choice._asdict() | {"sorted_channels": choice.sorted_channels > 0}
+        return Fit(size=self.machine.vectors.size + self.machine.weights.size, chosen=chosen), held_out
 
     def _learn(
-        self, x: np.ndarray, y: np.ndarray, sorted_channels: int, gamma: float, penalties: list[float]
+        self, x: np.ndarray, y: np.ndarray, choice: Choice, penalties: Sequence[float]
     ) -> tuple[Scaling, list[Machine]]:
-        scaling = Scaling.fit(x, sorted_channels, min_max=self.as_published)
-        machines = fit_machines(scaling(x), y, gamma, penalties, self._weighted, self.task.svm.max_exact_segments)
+        scaling = Scaling.fit(x, choice.sorted_channels, min_max=self.as_published)
+        limit = self.task.svm.max_exact_segments
+        machines = fit_machines(scaling(x), y, choice.gamma, penalties, self._weighted, limit)
         return scaling, [replace(machine, bias=machine.bias - self._shift) for machine in machines]
 
     @property
     def _weighted(self) -> bool:
         return self.task.imbalance == "class-weights"
 
-    def _search(self, x: np.ndarray, y: np.ndarray, held: np.ndarray, held_y: np.ndarray) -> tuple[int, float]:
+    def _search(self, x: np.ndarray, y: np.ndarray, train: np.ndarray, held: np.ndarray) -> Decisions:
         otdr_channels = self.task.n_channels - self.task.inputs.has_both
         found = {}
         for sorted_channels in (0, otdr_channels) if otdr_channels > 1 else (0,):
-            scaling = Scaling.fit(x, sorted_channels)
-            vectors = scaling(x)
-            within, across = squared_distances(vectors, vectors), squared_distances(scaling(held), vectors)
+            scaling = Scaling.fit(x[train], sorted_channels)
+            vectors = scaling(x[train])
+            within, across = squared_distances(vectors, vectors), squared_distances(scaling(x[held]), vectors)
             for gamma in self.task.svm.gamma:
                 kernel, held_kernel = (np.exp(-gamma / vectors.shape[1] * distances) for distances in (within, across))
                 for c in self.task.svm.c:
-                    weights, bias = fit_machine(kernel, y, c, self._weighted)
-                    found[sorted_channels, gamma, c] = self._judge(held_kernel @ weights + bias - self._shift, held_y)
-        return min(found, key=found.__getitem__)[:2]
+                    weights, bias = fit_machine(kernel, y[train], c, self._weighted)
+                    found[Choice(sorted_channels, gamma, c)] = held_kernel @ weights + bias - self._shift
+        return found
+
+    def _try_penalties(
+        self, x: np.ndarray, y: np.ndarray, train: np.ndarray, held: np.ndarray, choice: Choice, cs: Sequence[float]
+    ) -> Decisions:
+        scaling, machines = self._learn(x[train], y[train], choice, cs)
+        scaled = scaling(x[held])
+        return {choice._replace(c=c): machine.decisions(scaled) for c, machine in zip(cs, machines, strict=True)}
+
+    def _best(self, folds: Sequence[Decisions], y: np.ndarray) -> tuple[Choice, Verdict, np.ndarray]:
+        """The choice with the fewest errors over all folds. Log loss breaks ties."""
+        pooled = {choice: np.concatenate([fold[choice] for fold in folds]) for choice in folds[0]}
+        verdicts = {choice: self._judge(decisions, y) for choice, decisions in pooled.items()}
+        best = min(verdicts, key=verdicts.__getitem__)
+        return best, verdicts[best], pooled[best]
 
     def _judge(self, decisions: np.ndarray, y: np.ndarray) -> Verdict:
         sharpness, loss = fit_sharpness(decisions, y, self.task.n_classes)
         wrong = self._posterior(decisions, sharpness).argmax(1) != y
-        weight = None if self.task.imbalance == "plain" else 1 / np.maximum(np.bincount(y), FEW)[y]
-        return Verdict(round(float(np.average(wrong, weights=weight)), 9), loss, sharpness)
+        return Verdict(round(float(np.average(wrong, weights=say(self.task, y))), 9), loss, sharpness)
 
     def _posterior(self, decisions: np.ndarray, sharpness: float) -> np.ndarray:
         return class_probabilities(decisions, self.task.n_classes, sharpness, by_votes=not self.coupled)
@@ -150,6 +171,57 @@ class SvmRoute:
         self.sharpness, self.prior = float(state["sharpness"]), state["prior"]
 
 
+class FusionSvm(CrossValidated):
+    """The probabilistic SVM with hybrid inputs: one for each sensor, and the weighted product of their posteriors."""
+
+    remedies = REMEDIES
+    blend: Blend
+
+    def __init__(self, task: Task, takes: tuple[str, ...]) -> None:
+        self.task, self.takes, self._channels = task, takes, task.sensors
+        alone = {"inputs": Inputs.OTDR}
+        self.machines = {
+            sensor: SvmRoute(task.model_copy(update=alone | {"n_channels": len(channels)}), takes, coupled=True)
+            for sensor, channels in self._channels.items()
+        }
+        self._joint: SvmRoute | None = None
+        """The one machine on both sensors, of a model saved before they had one each."""
+
+    def cross_fit(self, examples: Examples, folds: Folds) -> tuple[Fit, np.ndarray]:
+        scores, chosen, size = {}, dict[str, object](), 0
+        for sensor, machine in self.machines.items():
+            fit, held_out = machine.cross_fit(replace(examples, x=examples.x.channels(self._channels[sensor])), folds)
+            scores[sensor], size = log_scores(held_out), size + (fit.size or 0)
+            chosen |= {f"{sensor} {name}": value for name, value in fit.chosen.items()}
+        self.blend = Blend.fit(scores, examples, self.task)
+        return Fit(size=size, chosen=chosen | self.blend.shares(scores)), self.blend(scores)
+
+    def predict_proba(self, x: np.ndarray) -> np.ndarray:
+        if self._joint is not None:
+            return self._joint.predict_proba(x)
+        found = {name: self.machines[name].predict_proba(x[:, self._channels[name]]) for name in self.blend.weights}
+        return self.blend({name: log_scores(p) for name, p in found.items()}).astype(np.float32)
+
+    def state(self) -> dict[str, np.ndarray]:
+        if self._joint is not None:
+            return self._joint.state()
+        parts = [nested(sensor, self.machines[sensor].state()) for sensor in self.blend.weights]
+        return dict(ChainMap(self.blend.state(), *parts))
+
+    def load_state(self, state: Mapping[str, np.ndarray]) -> None:
+        if "vectors" in state:
+            self._joint = SvmRoute(self.task, self.takes, coupled=True)
+            self._joint.load_state(state)
+            return
+        self.blend = Blend.of(state)
+        for sensor in self.blend.weights:
+            self.machines[sensor].load_state(part(sensor, state))
+
+
+def probabilistic_svm(task: Task, takes: tuple[str, ...]) -> SvmRoute | FusionSvm:
+    return FusionSvm(task, takes) if task.inputs.has_both else SvmRoute(task, takes, coupled=True)
+
+
 def _margin_shifts(counts: np.ndarray) -> np.ndarray:
     """Logit adjustment for a hinge loss: how far each pair's boundary moves towards its commoner class.
 
@@ -158,20 +230,3 @@ def _margin_shifts(counts: np.ndarray) -> np.ndarray:
     """
     first, second = (counts[side] ** 0.25 for side in np.triu_indices(len(counts), 1))
     return (first - second) / (first + second)
-
-
-def balanced_sample(y: np.ndarray, size: int | None = None) -> np.ndarray:
-    """The positions of `size` segments of each class, by default about as many as the rarest has. Some may repeat."""
-    members = _shuffled_classes(y)
-    size = size or min(max(FEW, min(map(len, members))), max(map(len, members)))
-    return np.sort(np.concatenate([np.resize(rows, size) for rows in members]))
-
-
-def _thin(y: np.ndarray, share: float) -> np.ndarray:
-    """The positions of a fixed random share of each class."""
-    return np.sort(np.concatenate([rows[: max(FEW, round(share * len(rows)))] for rows in _shuffled_classes(y)]))
-
-
-def _shuffled_classes(y: np.ndarray) -> list[np.ndarray]:
-    rng = np.random.default_rng(0)
-    return [rng.permutation(np.flatnonzero(y == label)) for label in range(y.max() + 1)]

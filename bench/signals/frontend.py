@@ -13,11 +13,15 @@ from jaxtyping import Shaped
 
 from sagnac.bench.signals.sensors import Inputs
 from sagnac.bench.signals.settings import FAMILIES, AlignmentSettings, FeatureSettings, PreprocessSettings
+from sagnac.bench.signals.slips import mend_slips
 from sagnac.errors import SagnacError, suggest
 from sagnac.settings import Settings
 
 _FROM_RAW = ("cao-statistics", "cao-image")
-VIEWS = ("signals", *FAMILIES, *_FROM_RAW, "raw")
+_FROM_MENDED = ("physical", "outlines", "kernels")
+VIEWS = ("signals", *FAMILIES, *_FROM_MENDED, *_FROM_RAW, "raw")
+_NO_ZERO = ("phase", "strain")
+"""Quantities whose offset is arbitrary."""
 THREADS = min(os.cpu_count() or 1, 8)
 PART_SEGMENTS = 24
 
@@ -59,7 +63,7 @@ class FrontEnd(Steps):
         unused = set()
         if not self.aligns or view == "raw":
             unused.add("alignment")
-        if view not in FAMILIES:
+        if view not in (*FAMILIES, "physical"):
             unused.add("features")
         if view in (*_FROM_RAW, "raw"):
             unused.add("preprocess")
@@ -106,7 +110,30 @@ class FrontEnd(Steps):
             joined = (np.concatenate([single_precision(x) for x in sensors]) for sensors in segments)
             found["signals"] = np.stack([condition(x, self.preprocess, self.sample_rate_hz) for x in joined])
             found |= extract(found["signals"], [view for view in FAMILIES if view in views], self.features)
+        if set(views) - set(found):
+            found |= self._from_mended(views, found["signals"], stored)
         return {view: found[view] for view in views}
+
+    def _from_mended(
+        self, views: Sequence[str], signals: np.ndarray, stored: list[list[np.ndarray]]
+    ) -> dict[str, np.ndarray]:
+        """The views of `auto`, which are taken after the φ-OTDR's phase slips are mended."""
+        from sagnac.bench.signals.features import extract, kernels, octaves
+
+        if self.quantity == "phase" and self.inputs.has_otdr:
+            signals = mend_slips(signals, self.inputs.has_both)
+        rows, found = octaves.Octaves(signals.reshape(-1, signals.shape[2])), {}
+        if "physical" in views:
+            offsets = np.zeros(signals.shape[:2])
+            if self.quantity not in _NO_ZERO and self.inputs.has_otdr:
+                offsets[:, : len(stored[0][0])] = [otdr.mean(axis=1, dtype=np.float64) for otdr, *_ in stored]
+            families = np.concatenate(list(extract(signals, FAMILIES, self.features).values()), axis=2)
+            found["physical"] = np.hstack([families.reshape(offsets.size, -1), rows.describe(offsets.reshape(-1, 1))])
+        if "outlines" in views:
+            found["outlines"] = rows.outlines()
+        if "kernels" in views:
+            found["kernels"] = kernels.kernel_features(rows.scales)
+        return {view: values.reshape(*signals.shape[:2], -1) for view, values in found.items()}
 
     def _sensors(self, otdr: np.ndarray, sagnac: Any) -> list[Shaped[np.ndarray, "channel time"]]:
         """The raw channels of each sensor in use, without gaps."""

@@ -11,7 +11,7 @@ from typing import Any
 from sagnac.bench.evaluation.corpus import Corpus, open_corpus
 from sagnac.bench.evaluation.experiment import Experiment, run_experiment
 from sagnac.bench.evaluation.run import FORMAT_VERSION, Run, RunRecord, open_run, written_files
-from sagnac.bench.evaluation.settings import BenchSettings, load_settings
+from sagnac.bench.evaluation.settings import BenchSettings, load_settings, starting_from
 from sagnac.bench.evaluation.splits import Split, SplitKind, fixed
 from sagnac.bench.evaluation.trials import TestSet
 from sagnac.bench.routes.registry import RouteChoice, RouteSpec, choose_routes
@@ -34,6 +34,7 @@ def benchmark(
     test_on: DatasetLike | None = None,
     seeds: int | None = None,
     branch_a: Sequence[int] | None = None,
+    start_from: str | Path | None = None,
     config: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     report: bool = True,
@@ -42,12 +43,14 @@ def benchmark(
     """Train and score `routes` on one dataset, or on several pooled.
 
     Keywords override `settings` (dotted keys), which override the TOML file `config`. If `output` is a finished run
-    of the same data and settings, routes that it lacks join it, and its report is renewed.
+    of the same data and settings, routes that it lacks join it, and its report is renewed. `start_from` is a saved
+    network to fine-tune.
     """
     test_path = str(Path(test_on).expanduser().resolve()) if isinstance(test_on, str | Path) else None
     options = {"split": split, "split_seed": split_seed, "folds": folds, "inputs": inputs, "seeds": seeds}
+    settings = starting_from(start_from, settings)
     chosen = load_settings(BenchSettings, config, settings, **options, branch_a=branch_a, test_on=test_path)
-    routes = chosen.routes if routes is None else routes
+    routes = chosen.routes_or(routes)
     asked, path = choose_routes(routes), output_path(output, "run")
     earlier = None if overwrite or written_files(path) is None else open_run(path)
     corpus = open_corpus(data, chosen, chosen.test_on if test_on is None else test_on)

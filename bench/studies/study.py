@@ -122,6 +122,7 @@ class Study(ABC):
             "study": self.kind,
             "routes": {route.name: route.revision for route in self.routes},
             "settings": self.settings.model_dump(mode="json"),
+            "start_from": self.settings.parent and self.settings.parent.digest,
             "data": data,
             "scenario": None if scenario is None else scenario.model_dump(mode="json"),
             "sources": None if scenario is None else make_plan(scenario, 0, 1).source_identities,
@@ -148,7 +149,7 @@ def study(
     design = _built_in(kind) if isinstance(kind, str) else kind
     overrides = merge(merge({}, design.settings_model.quick if quick else {}), settings)
     chosen = load_settings(design.settings_model, config, overrides, scenario=_anchored(scenario))
-    routes = chosen.routes if routes is None else routes
+    routes = chosen.routes_or(routes)
     planned, path = design(chosen, None if data is None else open_dataset(data), routes), output_path(output, "run")
     refuse_existing(path, overwrite)
     chosen = planned.settings.with_routes(() if routes is None else (route.name for route in planned.routes))

@@ -19,6 +19,7 @@ from sagnac.bench.evaluation import groups
 from sagnac.bench.evaluation.corpus import Corpus
 from sagnac.bench.evaluation.experiment import Experiment
 from sagnac.bench.evaluation.run import Run
+from sagnac.bench.evaluation.settings import starting_from
 from sagnac.bench.evaluation.splits import Draw, Fold, Split
 from sagnac.bench.routes.registry import RouteChoice
 from sagnac.bench.studies.bridge import NO_BRIDGE, can_bridge, is_bridgeable
@@ -73,6 +74,7 @@ def sweep(
     seeds: int | None = None,
     split: str | None = None,
     folds: int | None = None,
+    start_from: str | Path | None = None,
     config: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
@@ -91,6 +93,7 @@ def sweep(
         "split": split,
         "folds": folds,
     }
+    settings = starting_from(start_from, settings)
     settings = merge(merge({}, settings), {key: value for key, value in given.items() if value is not None})
     options: dict[str, Any] = {"routes": routes, "config": config, "settings": settings, "overwrite": overwrite}
     if isinstance(source, xr.Dataset) or (source not in preset_names() and _is_dataset(Path(source).expanduser())):
@@ -154,7 +157,10 @@ class Sweep(Study):
             self.scenario = next(iter(self._simulations.values())).scenario
 
     def recipe(self) -> dict[str, Any]:
-        return super().recipe() | {"simulations": [one.identity for one in self._simulations.values()]}
+        return super().recipe() | {
+            "simulations": [one.identity for one in self._simulations.values()],
+            "start_from": [level.settings.parent and level.settings.parent.digest for level in self.levels],
+        }
 
     def plan(self, run: Experiment) -> None:
         """A stage for each simulation, so that only one is on disk at a time."""

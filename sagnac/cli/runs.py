@@ -25,6 +25,10 @@ from sagnac.cli.options import (
     Workers,
 )
 
+StartFrom = Annotated[
+    str | None, Option(metavar="MODEL", help="Fine-tune this saved network. Its route is then the default.")
+]
+
 
 @app.command()
 def demo(
@@ -51,6 +55,7 @@ def bench(
     grouping: Annotated[
         str | None, Option(metavar="CHANNELS", help='Branch A\'s channels, such as "1 7 8 9 10 11"; B has the rest.')
     ] = None,
+    start_from: StartFrom = None,
     config: Config = None,
     assignments: Assignments = None,
     report: Report = True,
@@ -74,6 +79,7 @@ def bench(
             test_on=test_on,
             seeds=seeds,
             branch_a=None if grouping is None else grouping.replace(",", " ").split(),
+            start_from=start_from,
             config=config,
             settings=parse_assignments(assignments),
             report=report,
@@ -142,6 +148,7 @@ def sweep(
     seeds: Seeds = None,
     split: Split = None,
     folds: Folds = None,
+    start_from: StartFrom = None,
     config: Config = None,
     assignments: Assignments = None,
     overwrite: Overwrite = False,
@@ -162,6 +169,7 @@ def sweep(
             seeds=seeds,
             split=split,
             folds=folds,
+            start_from=start_from,
             config=config,
             settings=parse_assignments(assignments),
             overwrite=overwrite,
@@ -208,11 +216,12 @@ def train(
     output: Output,
     route: Annotated[
         str | None,
-        Option(metavar="NAME", help="A built-in route, or your network as module:name. Default: fusion-psvm."),
+        Option(metavar="NAME", help="A built-in route, or your network as module:name. Default: auto."),
     ] = None,
     split: Annotated[str | None, Option(metavar="recording|day", help="What the threshold's folds keep whole.")] = None,
     folds: Annotated[int | None, Option(metavar="K", help="Folds that set the threshold. Default: 5.")] = None,
     inputs: Sensors = None,
+    start_from: StartFrom = None,
     config: Config = None,
     assignments: Assignments = None,
     overwrite: Overwrite = False,
@@ -231,6 +240,7 @@ def train(
             split=split,
             folds=folds,
             inputs=inputs,
+            start_from=start_from,
             config=config,
             settings=parse_assignments(assignments),
             overwrite=overwrite,

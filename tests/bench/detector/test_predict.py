@@ -65,11 +65,10 @@ def test_a_network_of_version_1_mends_slips_only_if_it_was_trained_so(route, men
 
 
 @pytest.mark.parametrize("nar", [0.07, 0.25, 0.5])
-def test_the_threshold_gives_its_nar_on_validation_data(data, run, nar):
-    held = run.splits.query("part == 'validation'")["segment"]
-    quiet = held[data["label"].values[held] == "background"]
-    alarms = sagnac.predict(run.models["stft-svm"], data, nar=nar)["predicted"][quiet] != "background"
-    assert alarms.sum() == int(nar * len(quiet))
+def test_the_threshold_gives_about_its_nar_on_new_background(run, nar):
+    quiet = tones(classes=["background"], recordings=150, seed=1)
+    alarms = sagnac.predict(run.models["stft-svm"], quiet, nar=nar)["predicted"] != "background"
+    assert alarms.mean() == pytest.approx(nar, abs=2.5 * np.sqrt(nar * (1 - nar) / 50))
 
 
 def test_a_faulty_segment_gets_no_confident_class_and_harms_no_other(data, run):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
@@ -8,6 +9,7 @@ from sagnac.bench.routes.interface import Examples, Task
 from sagnac.bench.routes.kernel import fit_machines
 from sagnac.bench.routes.registry import BUILT_IN
 from sagnac.bench.signals.rows import Rows
+from sagnac.bench.signals.sensors import Inputs
 
 
 def blobs(n, classes=3, seed=0, shares=None):
@@ -17,9 +19,7 @@ def blobs(n, classes=3, seed=0, shares=None):
 
 
 def fitted(name, x, y, **changes):
-    shape = {"n_channels": 2, "n_samples": 8, "n_raw_samples": 8, "branch_a": (0,), "branch_b": (1,)}
-    route = BUILT_IN[name].build(Task(classes=tuple("abcd"[: y.max() + 1]), **shape, **changes))
-    held = len(y) // 3
+    route, held = built(name, y.max() + 1, **changes), len(y) // 3
     route.fit(Examples(Rows.of(x[held:]), y[held:]), Examples(Rows.of(x[:held]), y[:held]))
     return route
 
@@ -36,30 +36,48 @@ def test_decisions_equal_scikit_learns(classes):
 @pytest.mark.parametrize("unit", [1.0, 1e-18])
 def test_cao_svm_decides_as_the_published_pipeline_does_in_any_unit(unit):
     (x, y), (new, _) = blobs(300, 4), blobs(200, 4, seed=1)
-    published = make_pipeline(MinMaxScaler(), SVC(C=1, gamma=1 / 6)).fit(x[100:].reshape(-1, 6), y[100:])
+    published = make_pipeline(MinMaxScaler(), SVC(C=1, gamma=1 / 6)).fit(x.reshape(-1, 6), y)
     ours = fitted("cao-svm", x * unit, y).predict_proba(new * unit).argmax(1)
     assert ours.tolist() == published.predict(new.reshape(-1, 6)).tolist()
 
 
-@pytest.mark.parametrize(("name", "scaler"), [("fusion-psvm", StandardScaler), ("cao-svm", MinMaxScaler)])
-def test_a_refit_is_scikit_learns_machine_on_all_the_data_with_the_choices_held(name, scaler):
-    (x, y), (new, _) = blobs(300), blobs(50, seed=1)
-    route = fitted(name, x[:150], y[:150], svm={"c": [3.0], "gamma": [0.6]}, inputs="hybrid")
-    sharpness, (c, gamma) = route.sharpness, (1, 1) if name == "cao-svm" else (3, 0.6)
-    route.refit(Examples(Rows.of(x), y))
-    svc = make_pipeline(scaler(), SVC(C=c, gamma=gamma / 6, decision_function_shape="ovo")).fit(x.reshape(-1, 6), y)
-    expected = svc.decision_function(new.reshape(-1, 6))
+def thirds(n):
+    return [(np.flatnonzero(np.arange(n) % 3 != fold), np.arange(fold, n, 3)) for fold in range(3)]
+
+
+def built(name, classes=3, **changes):
+    shape = {"n_channels": 2, "n_samples": 8, "n_raw_samples": 8, "branch_a": (0,), "branch_b": (1,)}
+    return BUILT_IN[name].build(Task(classes=tuple("abcdef"[:classes]), **shape, **changes))
+
+
+def test_the_search_is_scikit_learns_and_the_machine_then_learns_from_everything():
+    (x, y), (new, _), grid = blobs(240), blobs(50, seed=1), {"c": [0.01, 3.0], "gamma": [0.6, 60.0]}
+    route = built("stft-svm", svm=grid)
+    fit, held_out = route.cross_fit(Examples(Rows.of(x), y), thirds(240))
+    svc, flat = make_pipeline(StandardScaler(), SVC(decision_function_shape="ovo")), x.reshape(-1, 6)
+    search = GridSearchCV(svc, {"svc__C": grid["c"], "svc__gamma": [0.1, 10.0]}, cv=thirds(240)).fit(flat, y)
+    assert search.best_params_ == {"svc__C": fit.chosen["c"], "svc__gamma": pytest.approx(fit.chosen["gamma"] / 6)}
+    expected = search.decision_function(new.reshape(-1, 6))
     np.testing.assert_allclose(route.machine.decisions(route.scaling(new)), expected, atol=0.01)
-    assert route.sharpness == sharpness
+    assert held_out.argmax(1).tolist() == cross_val_predict(search.best_estimator_, flat, y, cv=thirds(240)).tolist()
 
 
-@pytest.mark.parametrize("remedy", ["plain", "class-weights", "balanced-sampling", "logit-adjustment"])
-def test_a_refit_on_the_training_examples_changes_nothing(remedy):
-    x, y = blobs(300, shares=[0.7, 0.2, 0.1])
-    route = fitted("stft-svm", x, y, imbalance=remedy)
-    before = route.state()
-    route.refit(Examples(Rows.of(x[100:]), y[100:]))
-    np.testing.assert_equal(route.state(), before)
+@pytest.mark.parametrize(("fibre", "loop"), [(0.0, 2.0), (2.0, 0.0), (1.5, 1.5)])
+def test_fusion_is_as_good_as_the_sensor_that_can_hear(fibre, loop):
+    rng = np.random.default_rng(0)
+    y, x = rng.integers(3, size=2300), rng.standard_normal((2300, 13, 3))
+    x[:, 5] += fibre * np.eye(3)[y]
+    x[:, -1] += loop * np.eye(3)[y]
+
+    def accuracy(inputs, x):
+        task = built("stft-svm").task.model_copy(update={"inputs": Inputs(inputs), "n_channels": x.shape[1]})
+        route, reopened = (BUILT_IN["fusion-psvm"].build(task) for _ in range(2))
+        route.cross_fit(Examples(Rows.of(x[:300]), y[:300]), thirds(300))
+        reopened.load_state(route.state())
+        return np.mean(reopened.predict_proba(x[300:]).argmax(1) == y[300:])
+
+    alone = max(accuracy("otdr", x[:, :-1]), accuracy("sagnac", x[:, -1:]))
+    assert accuracy("hybrid", x) > alone + (0.01 if fibre == loop else -0.01)
 
 
 def test_posteriors_are_near_the_true_ones():
@@ -93,10 +111,9 @@ def remedied(route, counts, held, remedy, seed=0, strength=1.5):
         y = np.repeat(np.arange(len(sizes)), sizes)
         return Examples(Rows.of(rng.standard_normal((len(y), 2, 3)) + strength * np.eye(6)[y].reshape(-1, 2, 3)), y)
 
-    shape = {"n_channels": 2, "n_samples": 8, "n_raw_samples": 8, "branch_a": (0,), "branch_b": (1,)}
-    built = BUILT_IN[route].build(Task(classes=tuple("abcdef"[: len(counts)]), imbalance=remedy, **shape))
-    built.fit(draw(counts), draw(held))
-    return built.predict_proba(draw([500]).x[:])
+    svm = built(route, len(counts), imbalance=remedy)
+    svm.fit(draw(counts), draw(held))
+    return svm.predict_proba(draw([500]).x[:])
 
 
 @pytest.mark.parametrize("route", ["stft-svm", "fusion-psvm", "cao-svm"])

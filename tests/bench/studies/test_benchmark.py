@@ -54,7 +54,7 @@ def test_a_killed_run_resumes_with_its_finished_routes_kept(tmp_path, monkeypatc
         bench(tones(), tmp_path / "run", {"stft-svm": "stft-svm", "mine": Killed()})
     with pytest.raises(sagnac.SagnacError, match="unfinished"):
         sagnac.open_run(tmp_path / "run")
-    monkeypatch.delattr(SvmRoute, "fit")
+    monkeypatch.delattr(SvmRoute, "_learn")
     run = bench(tones(), tmp_path / "run", {"stft-svm": "stft-svm", "mine": GaussianNB()})
     assert run.results["route"].tolist() == ["stft-svm", "mine"]
     assert list(run.models) == ["stft-svm"]
@@ -63,7 +63,7 @@ def test_a_killed_run_resumes_with_its_finished_routes_kept(tmp_path, monkeypatc
 def test_a_new_route_joins_a_finished_run_without_retraining_the_others(tmp_path, monkeypatch):
     before = bench(tones(), tmp_path / "run").results
     (tmp_path / "run/notes.txt").write_text("mine")
-    monkeypatch.delattr(SvmRoute, "fit")
+    monkeypatch.delattr(SvmRoute, "_learn")
     with pytest.raises(sagnac.SagnacError, match="other settings"):
         bench(tones(), tmp_path / "run", [GaussianNB()], split="day")
     with pytest.raises(sagnac.SagnacError, match="other data"):
@@ -238,7 +238,7 @@ def test_random_names_on_real_recordings_score_chance_unless_segments_leak(backg
     names = {recording: "abcd"[position % 4] for position, recording in enumerate(recordings)}
     dealt = background.assign(label=("segment", [names[name] for name in background["recording"].values.tolist()]))
     honest, leaky = (bench(dealt, split=split, folds=4, settings={}) for split in ("recording", "segment"))
-    assert honest.results["accuracy_low"][0] < 0.25
+    assert honest.results["accuracy"][0] < 0.5, "chance is 0.25, and 19 recordings give it a deviation of 0.1"
     assert honest.results["accuracy"][0] + 0.3 < leaky.results["accuracy"][0]
     assert "share a recording" in leaky.audit["warnings"][0]
     assert honest.audit["shared_recordings"] == 0

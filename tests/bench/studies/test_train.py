@@ -35,7 +35,7 @@ def test_the_folder_serves_predict_and_is_replaced_only_when_asked(cli, tmp_path
 
 def test_data_without_background_trains_without_a_threshold():
     model = sagnac.train(tones(classes=("dig", "walk"), recordings=2), settings=QUICK)
-    assert (model.card.route, len(model.background_scores)) == ("fusion-psvm", 0)
+    assert (model.card.route, len(model.background_scores)) == ("auto", 0)
     assert np.array_equal(
         model.probabilities(tones(classes=("dig", "walk"), seed=1)["otdr"].values).argmax(1), np.repeat([0, 1], 40)
     )
