@@ -16,7 +16,6 @@ from sagnac.bench.routes.networks.route import NetworkRoute
 from sagnac.bench.routes.networks.trainer import Arguments
 from sagnac.bench.routes.registry import BUILT_IN
 
-ROUTE = BUILT_IN["fusion-cnn"]
 GROUPINGS_AT_ONCE = 66
 SOFTENING = 4
 """Calibrated logits are divided by this, so that a wider margin still counts where every segment is right."""
@@ -47,7 +46,7 @@ class ScreeningRoute:
         self._task = task.model_copy(update=Grouping.of(range(len(task.branch_a)), task.n_channels)._asdict())
 
     def fit(self, train: Examples, validation: Examples) -> Fit | None:
-        self._route = ROUTE.build(self._task)
+        self._route = BUILT_IN["fusion-cnn"].build(self._task)
         return self._route.fit(*(replace(part, x=part.x.channels(self._order)) for part in (train, validation)))
 
     def predict_proba(self, x: np.ndarray) -> np.ndarray:

@@ -21,10 +21,9 @@ from sagnac.bench.evaluation.settings import BenchSettings, load_settings
 from sagnac.bench.evaluation.splits import Split, SplitKind
 from sagnac.bench.evaluation.trials import Outcome, TestSet, Trial, run_trials
 from sagnac.bench.grouping.halvings import Grouping, count_groupings, draw_groupings, named_groupings
-from sagnac.bench.grouping.routes import ROUTE, RankingRoute, ScreeningRoute, validation_scores
 from sagnac.bench.grouping.spread import by_seed, rank_agreement, spread, verdict
-from sagnac.bench.report.grouping import BRANCHES, write_report
-from sagnac.bench.routes.registry import RouteSpec
+from sagnac.bench.report.names import BRANCHES
+from sagnac.bench.routes.registry import BUILT_IN, RouteSpec
 from sagnac.bench.signals.sensors import Inputs
 from sagnac.data.schema import DatasetLike
 from sagnac.errors import SagnacError
@@ -33,6 +32,7 @@ from sagnac.settings import Settings, merge
 
 log = logging.getLogger("sagnac")
 
+ROUTE = BUILT_IN["fusion-cnn"]
 Method = Literal["all", "paper"]
 _DECIDED = {"routes": (ROUTE.name,), "inputs": Inputs.OTDR, "branch_a": None, "branch_b": None}
 
@@ -103,6 +103,8 @@ def search_groupings(
     groupings = draw_groupings(n_channels, _how_many(chosen.grouping, n_channels), chosen.grouping.sample_seed)
     search = Search(corpus, corpus.split(chosen), chosen, groupings)
     record = RunRecord.begin("grouping", chosen, corpus.recipe(chosen), text_columns=["name"])
+    from sagnac.bench.report.grouping import write_report  # Matplotlib is slow to load
+
     reporter = partial(write_report, datasets=corpus.datasets) if report else None
     return run_experiment(search.plan, record, chosen, path, reporter, overwrite)
 
@@ -158,6 +160,8 @@ class Search:
 
     def _screen(self, run: Experiment) -> pd.DataFrame:
         """A row of validation scores for each candidate and seed, under the light budget."""
+        from sagnac.bench.grouping.routes import ScreeningRoute  # Flax is slow to load
+
         stage, training = self.settings.grouping, self.settings.training
         light = training.model_copy(update={"epochs": self.settings.screening_epochs})
         trials = [
@@ -170,6 +174,8 @@ class Search:
 
     def _rank(self, run: Experiment, screening: pd.DataFrame) -> tuple[pd.DataFrame, float | None]:
         """The groupings with their `score`, best first, and the seconds that the ranking network took."""
+        from sagnac.bench.grouping.routes import RankingRoute
+
         if self.settings.grouping.method == "paper":
             return best_first(screening, BRANCHES).assign(score=lambda table: table["accuracy"]), None
         trial = self._trial(RouteSpec("ranking", partial(RankingRoute, self.groupings)), 0)
@@ -198,6 +204,8 @@ class Search:
         return Trial(route, task, self.corpus, fold.train, fold.validation, seed=seed)
 
     def _scores(self, trials: Sequence[Trial], outcomes: Sequence[Outcome]) -> pd.DataFrame:
+        from sagnac.bench.grouping.routes import validation_scores
+
         rows = []
         for trial, outcome in zip(trials, outcomes, strict=True):
             task = trial.task

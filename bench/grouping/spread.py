@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy  # loads its parts on first use
 from jaxtyping import Float
-from scipy.stats import spearmanr
 
 from sagnac.bench.evaluation.statistics import LEVEL
 
@@ -50,7 +50,7 @@ def rank_agreement(first: np.ndarray, second: np.ndarray) -> float | None:
     first, second = np.round(first, 12), np.round(second, 12)
     if len(first) < FEWEST_TO_CORRELATE or not (np.ptp(first) and np.ptp(second)):
         return None
-    return float(spearmanr(first, second).statistic)
+    return float(scipy.stats.spearmanr(first, second).statistic)
 
 
 def verdict(screening: dict[str, Any]) -> str:

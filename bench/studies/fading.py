@@ -12,7 +12,6 @@ from pydantic import Field
 from sagnac.bench.evaluation.experiment import Experiment
 from sagnac.bench.evaluation.run import Run
 from sagnac.bench.evaluation.scores import score_predictions, select
-from sagnac.bench.report.fading import write_report
 from sagnac.bench.routes.registry import RouteChoice, RouteSpec, choose_routes
 from sagnac.bench.signals.sensors import Inputs
 from sagnac.bench.studies.bridge import NO_BRIDGE, can_bridge
@@ -180,6 +179,8 @@ class FadingStudy(Study):
             run.tables["severity_differences"] = scores.differences
 
     def report(self, run: Run) -> list[str]:
+        from sagnac.bench.report.fading import write_report  # Matplotlib is slow to load
+
         return write_report(run, FLOOR_DB)
 
     def _stage(self, run: Experiment, name: str, conditions: Sequence[Condition], routes: Sequence[RouteSpec]) -> None:

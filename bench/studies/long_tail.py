@@ -16,7 +16,7 @@ from sagnac.bench.evaluation.run import DatasetRecord, Run
 from sagnac.bench.evaluation.scores import Scores, row_numbers, summary
 from sagnac.bench.evaluation.splits import Draw, Split
 from sagnac.bench.evaluation.statistics import ENDS
-from sagnac.bench.report.long_tail import CONTROL, write_report
+from sagnac.bench.report.names import CONTROL
 from sagnac.bench.routes.interface import Imbalance
 from sagnac.bench.routes.registry import RouteChoice
 from sagnac.bench.studies.draws import Tail, thin
@@ -123,6 +123,8 @@ class LongTailStudy(Study):
         run.tables["results"] = with_false_alarms(results, decisions)
 
     def report(self, run: Run) -> list[str]:
+        from sagnac.bench.report.long_tail import write_report  # Matplotlib is slow to load
+
         return write_report(run, self.datasets)
 
     def _simulation(self) -> Simulation:

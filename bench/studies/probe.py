@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import scipy  # loads its parts on first use
 import xarray as xr
 from jaxtyping import Float
-from scipy.signal import detrend
-from scipy.stats import quantile_test
 
 from sagnac.bench.evaluation import statistics
 from sagnac.bench.studies.simulation import resized, vary
@@ -39,7 +38,7 @@ def tone_snr_db(
     """Each tone's power over the noise in 1 Hz beside it."""
     samples = x.shape[-1]
     bin_hz, time_s = rate_hz / samples, np.arange(samples) / rate_hz
-    tapered = detrend(x.astype(np.float64)) * np.sin(np.pi * np.arange(samples) / samples)[None] ** 2
+    tapered = scipy.signal.detrend(x.astype(np.float64)) * np.sin(np.pi * np.arange(samples) / samples)[None] ** 2
     ratios = []
     for hz in tones_hz:
         # Whole bins away, and two or more, Hann's window lets none of the tone through.
@@ -60,7 +59,7 @@ def snr_table(dataset: xr.Dataset, located: xr.Dataset, sagnac: bool, tones_hz: 
         streams = loop if sagnac and loop is not None else otdr[np.arange(len(otdr)), nearest[part]]
         found.append(tone_snr_db(streams, tones_hz, dataset.attrs["sample_rate_hz"]))
     rows = [
-        (hz, np.median(snrs_db), *quantile_test(snrs_db).confidence_interval(statistics.LEVEL))
+        (hz, np.median(snrs_db), *scipy.stats.quantile_test(snrs_db).confidence_interval(statistics.LEVEL))
         for hz, snrs_db in zip(tones_hz, np.concatenate(found).T, strict=True)
     ]
     return pd.DataFrame(rows, columns=["frequency_hz", "snr_db", "snr_db_low", "snr_db_high"])

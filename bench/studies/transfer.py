@@ -14,7 +14,7 @@ from sagnac.bench.evaluation.experiment import Experiment
 from sagnac.bench.evaluation.run import Run
 from sagnac.bench.evaluation.scores import Scores, select
 from sagnac.bench.evaluation.splits import check_days
-from sagnac.bench.report.transfer import BOTH, TARGET, write_report
+from sagnac.bench.report.names import BOTH, TARGET
 from sagnac.bench.routes.registry import RouteChoice
 from sagnac.bench.studies.simulation import Simulation, class_counts, resized, vary, with_counts
 from sagnac.bench.studies.study import MAX_SEGMENTS, BuiltInStudySettings, Rising, Study
@@ -181,6 +181,8 @@ class TransferStudy(Study):
         )
 
     def report(self, run: Run) -> list[str]:
+        from sagnac.bench.report.transfer import write_report  # Matplotlib is slow to load
+
         return write_report(run, self.datasets)
 
     def _add_trials(self, run: Experiment) -> None:

@@ -13,7 +13,7 @@ from sagnac.bench.evaluation.corpus import Corpus
 from sagnac.bench.evaluation.experiment import Experiment
 from sagnac.bench.evaluation.splits import Draw, Fold, Split, hold_out, make_split
 from sagnac.bench.evaluation.trials import TestSet
-from sagnac.bench.report.transfer import BOTH, OTHER_DAYS, SAME_DAYS, SIMULATION, TARGET
+from sagnac.bench.report.names import BOTH, OTHER_DAYS, SAME_DAYS, SIMULATION, TARGET
 from sagnac.bench.routes.registry import RouteSpec
 from sagnac.bench.studies.draws import few_shot, fewest_recordings, revalidating
 
