@@ -8,22 +8,23 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
 import sagnac
-from sagnac.data.schema import Header
+from sagnac.data.schema import DatasetLike, Header, open_dataset
 from sagnac.data.store import CHUNK_BYTES, write_dataset
 from sagnac.errors import SagnacError
-from sagnac.scenarios.geometry import geometry_of
+from sagnac.jobs import output_path, refuse_inputs
 from sagnac.scenarios.loading import load_scenario
-from sagnac.scenarios.plan import Plan, make_plan
-from sagnac.scenarios.schedule import schedule
 from sagnac.scenarios.seeds import whole_number
 from sagnac.scenarios.settings import Scenario, is_wav
 from sagnac.settings import merge
+
+if TYPE_CHECKING:
+    from sagnac.scenarios.plan import Plan
 
 UNITS = {"intensity": "relative", "phase": "rad", "strain": "m/m", "strain_rate": "1/s"}
 MAX_CELL_SAMPLES = 110_000_000
@@ -46,6 +47,7 @@ def simulate(
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
     record_s: float | None = None,
+    background: DatasetLike | None = None,
     strain: Any = None,
     overwrite: bool = False,
 ) -> xr.Dataset:
@@ -54,11 +56,17 @@ def simulate(
     `segments` scales the class counts to that total. `settings` maps dotted keys to values, as in
     `{"fading.severity": 1}`. With `record_s`, the dataset is one continuous record of that many seconds, whose
     events are listed in `attrs["events"]`. With `strain`, a file or an array, it is what the instrument senses of
-    that field alone. Without `output` it lasts as long as this process.
+    that field alone. With `background`, a site's dataset, it is the scenario's threats laid over that site's real
+    background. Without `output` it lasts as long as this process.
     """
     seed = whole_number("--seed", seed)
     segments = None if segments is None else whole_number("--segments", segments)
-    if strain is not None:
+    if background is not None:
+        if record_s is not None or strain is not None:
+            raise SagnacError("--background gives segments with the scenario's events; drop --record and --strain")
+        refuse_inputs(output_path(output, "dataset.zarr"), [background])
+        job = _background_job(load_scenario(scenario, settings), settings, open_dataset(background), seed, segments)
+    elif strain is not None:
         if segments is not None or record_s is not None:
             raise SagnacError("--strain sets the number of segments and their length; drop --segments and --record")
         job = _strain_job(scenario, seed, settings, strain)
@@ -69,9 +77,12 @@ def simulate(
     else:
         raise SagnacError("--segments and --record exclude each other: a record is one long segment; give one")
     name, plan = Path(scenario).name, job["fill"].plan
-    _tell_of_compromises(plan)
+    _tell_of_compromises(plan, background is None)
     recipe = {"plan": plan.identity, "segments": segments, "record_s": record_s, "version": sagnac.__version__}
-    job["table"]["source"] = name
+    if background is None:
+        job["table"]["source"] = name
+    else:
+        recipe["background"] = job.pop("digest")
     cell_samples = plan.geometry.layout.cells * plan.geometry.layout.samples
     threads = max(1, min((os.cpu_count() or 1) + 1, MAX_THREADS, MAX_CELL_SAMPLES // 4 // cell_samples))
     return write_dataset(
@@ -80,6 +91,7 @@ def simulate(
 
 
 def _segments_job(scenario: Scenario, seed: int, segments: int | None) -> dict[str, Any]:
+    from sagnac.scenarios.schedule import schedule
     from sagnac.scenarios.segments import SegmentMaker, segment_table
 
     instrument = scenario.instrument
@@ -115,12 +127,23 @@ def _strain_job(scenario: str | Path, seed: int, settings: Mapping[str, Any] | N
     }
 
 
+def _background_job(
+    scenario: Scenario, settings: Mapping[str, Any] | None, site: xr.Dataset, seed: int, segments: int | None
+) -> dict[str, Any]:
+    from sagnac.scenarios.background.job import background_job
+
+    job = background_job(scenario, settings, site, seed, segments)
+    _checked(job["fill"].plan)
+    return job | {"chunks": _whole_segments(job["header"])}
+
+
 def _whole_segments(header: Header) -> tuple[int, int, int]:
     in_chunk = CHUNK_BYTES // (np.dtype(header.dtype).itemsize * header.n_channels * header.n_samples)
     return max(1, min(in_chunk, header.n_segments)), header.n_channels, header.n_samples
 
 
 def _record_job(scenario: Scenario, seed: int, record_s: float) -> dict[str, Any]:
+    from sagnac.scenarios.geometry import geometry_of
     from sagnac.scenarios.record import plan_record
 
     instrument, channels = scenario.instrument, scenario.record.channels
@@ -148,11 +171,16 @@ def _with_record_channels(settings: Mapping[str, Any] | None) -> dict[str, Any]:
     return given
 
 
-def _checked_plan(scenario: Scenario, seed: int, channels: int) -> Plan:
+def _checked_plan(scenario: Scenario, seed: int, channels: int) -> "Plan":
+    from sagnac.scenarios.plan import make_plan
+
+    return _checked(make_plan(scenario, seed, channels))
+
+
+def _checked(plan: "Plan") -> "Plan":
     from sagnac.scenarios.events import margins, perform
 
-    plan = make_plan(scenario, seed, channels)
-    layout = plan.geometry.layout
+    scenario, layout = plan.scenario, plan.geometry.layout
     if layout.cells * layout.samples > MAX_CELL_SAMPLES:
         raise SagnacError(
             f"a segment would have {layout.cells:,} cells of fibre for {layout.samples:,} samples (the limit of their "
@@ -165,7 +193,7 @@ def _checked_plan(scenario: Scenario, seed: int, channels: int) -> Plan:
     return plan
 
 
-def _header(plan: Plan, segments: int, channels: int, samples: int) -> Header:
+def _header(plan: "Plan", segments: int, channels: int, samples: int) -> Header:
     from sagnac.scenarios.parameters import stored_dtype
 
     scenario, quantity = plan.scenario, plan.scenario.instrument.quantity
@@ -187,7 +215,7 @@ def _header(plan: Plan, segments: int, channels: int, samples: int) -> Header:
     )
 
 
-def _tell_of_compromises(plan: Plan) -> None:
+def _tell_of_compromises(plan: "Plan", aliases: bool) -> None:
     instrument, geometry = plan.scenario.instrument, plan.geometry
     if geometry.layout.gauge_cells and abs(geometry.gauge_m / instrument.gauge_length_m - 1) > 1e-6:
         logger.info(
@@ -201,5 +229,5 @@ def _tell_of_compromises(plan: Plan) -> None:
         logger.info(f"Every recording of {name} plays the same file, so a split by recording does not hold it out.")
     if instrument.samples < plan.rate_hz:
         logger.info("Segments are under a second, so slower rhythms are quickened to put a blow in each.")
-    if plan.rate_hz < FULL_BAND_RATE_HZ:
+    if aliases and plan.rate_hz < FULL_BAND_RATE_HZ:
         logger.info(f"Sources reach 1,500 Hz; what lies above {plan.rate_hz / 2:g} Hz is lost or aliased.")

@@ -49,6 +49,8 @@ MISTAKES = {
     "predict lost DATA -o out": "lost: not a saved model",
     "predict MODEL lost.zarr -o out": "lost.zarr: no such dataset",
     "score lost.csv -o out": "lost.csv",
+    "simulate B -o out --set event.gain=0": "event is not a setting; did you mean events?",
+    "simulate B -o out --background lost.zarr": "lost.zarr: no such dataset",
     "info lost.zarr": "lost.zarr: no such dataset",
 }
 

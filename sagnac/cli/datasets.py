@@ -23,6 +23,9 @@ def simulate(
     seed: Annotated[int, Option(metavar="S", help="Another seed gives other fibres and events.")] = 0,
     assignments: Assignments = None,
     record: Annotated[float | None, Option(metavar="SECONDS", help="Write one continuous record instead.")] = None,
+    background: Annotated[
+        Path | None, Option(metavar="SITE.zarr", help="Lay the threats over this dataset's real background.")
+    ] = None,
     strain: Annotated[
         Path | None,
         Option(metavar="FIELD", help="Sense this strain field (.npy, .npz or zarr) in place of the events."),
@@ -55,6 +58,7 @@ def simulate(
             seed=seed,
             settings=settings,
             record_s=record,
+            background=background,
             strain=strain,
             overwrite=overwrite,
         )

@@ -2,16 +2,16 @@
 
 import logging
 import math
-import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from sagnac.data.schema import UNKNOWN, Header, describe, name_of, segment_table
+from sagnac.data.schema import Header, describe, name_of, segment_table
 from sagnac.errors import SagnacError
 from sagnac.physics.fibre import top_pulse_rate_hz
+from sagnac.scenarios.background import site
 from sagnac.scenarios.settings import Fibre, Instrument
 
 MAX_WINDOWS = 256
@@ -20,9 +20,6 @@ MIN_SAMPLES = 256
 MAX_SAMPLES = 20_000
 MAX_COUNTS = 2**16 - 1
 TYPICAL_NOISE_COUNTS = 16.0
-PREFIXES = {"": 1.0, "µ": 1e-6, "μ": 1e-6, "u": 1e-6, "micro": 1e-6, "n": 1e-9, "nano": 1e-9, "p": 1e-12, "pico": 1e-12}
-_STRAIN = rf"({'|'.join(PREFIXES)})(?:ϵ|ε|e|m/m|strain|1|)"
-UNIT_PATTERNS = {"phase": r"()rad(?:ians?)?", "strain": _STRAIN, "strain_rate": rf"{_STRAIN}/s"}
 
 logger = logging.getLogger("sagnac")
 
@@ -39,64 +36,35 @@ class Quiet:
 def read_quiet(dataset: xr.Dataset) -> Quiet:
     """Up to `MAX_WINDOWS` windows, spread evenly over the dataset's quiet segments."""
     header, name, table = describe(dataset), name_of(dataset), segment_table(dataset)
-    if header.quantity not in ("intensity", *UNIT_PATTERNS):
-        remedy = "import it with --quantity" if header.quantity == UNKNOWN else "convert it first"
-        raise SagnacError(
-            f"{name}: its quantity is {header.quantity}, not intensity, phase, strain or strain_rate; {remedy}"
-        )
+    site.check_quantity(header, name, ("intensity", *site.SI_UNITS))
     if header.n_samples < MIN_SAMPLES:
         raise SagnacError(f"{name}: its segments have {header.n_samples} samples; calibration needs {MIN_SAMPLES}")
     samples = header.n_samples if header.n_samples <= MAX_SAMPLES else MAX_SAMPLES // 2
-    channels, segments = min(header.n_channels, WINDOW_CHANNELS), _quiet_segments(header, table["label"].values, name)
+    channels = min(header.n_channels, WINDOW_CHANNELS)
+    segments = site.quiet_segments(header, table["label"].to_numpy(), name)
     grid = (len(segments), header.n_samples // samples, header.n_channels // channels)
     chosen = np.sort(np.random.default_rng(0).choice(math.prod(grid), min(math.prod(grid), MAX_WINDOWS), replace=False))
     rows, times, places = np.unravel_index(chosen, grid)
-    windows = [
-        dataset["otdr"].variable[segment, channel : channel + channels, sample : sample + samples].values
-        for segment, channel, sample in zip(segments[rows], places * channels, times * samples, strict=True)
-    ]
-    values = np.array(windows, dtype=np.float32)
+    values = np.empty((len(chosen), channels, samples), np.float32)
+    corners = np.c_[segments[rows], places * channels, times * samples]
+    for row, window in site.read_windows(dataset, header, corners, channels, samples):
+        values[row] = window
     usable, live = _usable(values, name)
     values = values[usable][:, live]
-    values = _as_counts(values) if header.quantity == "intensity" else values * _unit(header, name)
+    values = _as_counts(values) if header.quantity == "intensity" else values * site.si_factor(header, name)
     return Quiet(values, table["day"].values[segments[rows]][usable], _stated(header, samples, float(values.max())))
-
-
-def _quiet_segments(header: Header, labels: np.ndarray, name: str) -> np.ndarray:
-    if header.background_class in header.classes:
-        return np.flatnonzero(labels == header.background_class)
-    if len(header.classes) > 1:
-        raise SagnacError(
-            f"{name}: none of its classes ({', '.join(header.classes)}) is marked as background; "
-            "import it with --background, or give only quiet recordings"
-        )
-    logger.info("No class is marked as background, so every segment is taken to be quiet.")
-    return np.arange(len(labels))
 
 
 def _usable(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Which windows and which channels to keep, so that none that is kept has a NaN or stands still."""
-    sound = np.isfinite(values).all(axis=-1) & (values != values[..., :1]).any(axis=-1)
+    sound = site.live_channels(values)
     live = sound.mean(axis=0) > 0.5
-    usable = sound[:, live].all(axis=1)
+    usable = np.asarray(sound[:, live].all(axis=1))
     if not (live.any() and usable.any()):
         raise SagnacError(f"{name}: it has too many NaNs or dead channels; select the live channels and repeat")
     if not sound.all():
         logger.warning(f"Left out {(~live).sum()} channels and {(~usable).sum()} windows with NaNs or dead channels.")
     return usable, live
-
-
-def _unit(header: Header, name: str) -> float:
-    if header.units == UNKNOWN:
-        logger.info("The dataset states no units; taking them as SI (rad, m/m or 1/s).")
-        return 1.0
-    match = re.fullmatch(UNIT_PATTERNS[header.quantity], header.units.replace(" ", "").lower())
-    if match is None:
-        raise SagnacError(
-            f"{name}: its {header.quantity} is in {header.units}, which calibration cannot convert; "
-            "give phase in rad, strain in m/m or nanostrain, or strain rate in 1/s or nanostrain/s"
-        )
-    return PREFIXES[match[1]]
 
 
 def _as_counts(values: np.ndarray) -> np.ndarray:
@@ -112,12 +80,10 @@ def _as_counts(values: np.ndarray) -> np.ndarray:
 
 
 def _stated(header: Header, samples: int, peak: float) -> dict[str, Any]:
-    known = {"sample_rate_hz": header.sample_rate_hz, "channel_spacing_m": header.channel_spacing_m}
-    if header.quantity != "intensity":
-        known["gauge_length_m"] = header.gauge_length_m
-    for key in (key for key, value in known.items() if value is None):
-        logger.info(f"The dataset states no {key}; it is {getattr(Instrument(), key):g} unless set by --set.")
-    instrument = {key: value for key, value in known.items() if value is not None} | {
+    known, assumptions = site.stated_instrument(header, Instrument())
+    for assumption in assumptions:
+        logger.info(f"Assumed: {assumption}")
+    instrument = known | {
         "quantity": header.quantity,
         "samples": samples,
         "channels": header.n_channels if header.n_channels <= 64 else WINDOW_CHANNELS,

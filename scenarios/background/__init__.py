@@ -1,0 +1,1 @@
+"""Simulated threats on a site's real background."""
