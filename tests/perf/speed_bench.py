@@ -1,7 +1,7 @@
 """`bench` with `stft-svm`, from files to scores, beside the same steps as a SciPy and scikit-learn script.
 
 Every call of ours starts with an empty cache, and also hashes the data, audits the split, computes the intervals
-and saves the model. The script is handed the split, and writes nothing.
+and saves the model. The script is handed the split and the folds of the search, and writes nothing.
 """
 
 import os
@@ -18,6 +18,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import sagnac
+from sagnac.bench.evaluation.corpus import open_corpus
+from sagnac.bench.evaluation.folds import inner_folds
+from sagnac.bench.evaluation.settings import BenchSettings
 from sagnac.bench.routes.interface import SvmSettings
 from sagnac.bench.signals.conditioning import PreprocessSettings, lowpass_taps
 from tests.bench.signals.features.reference import band_energies
@@ -38,7 +41,12 @@ def ours(path):
     return run_ours(path).results["accuracy"][0]
 
 
-def script(path, part):
+def folds_of(path, part):
+    table = open_corpus(path, BenchSettings(inputs="otdr")).table
+    return inner_folds(table, np.flatnonzero(part == "train"), np.flatnonzero(part == "validation"), "recording", None)
+
+
+def script(path, part, folds):
     dataset = xr.open_zarr(path, chunks=None)
     rate, labels = dataset.attrs["sample_rate_hz"], np.array(dataset["label"].values.tolist())
     taps = lowpass_taps(CONDITIONING.cutoff(rate)).astype(np.float32)
@@ -51,18 +59,18 @@ def script(path, part):
         layout, gamma, c = choice
         x = layouts[layout]
         model = make_pipeline(StandardScaler(), SVC(C=c, gamma=gamma / x.shape[1], cache_size=1000))
-        model.fit(x[part == "train"], labels[part == "train"])
-        return model.score(x[part == "validation"], labels[part == "validation"]), model, x
+        right = [(model.fit(x[rest], labels[rest]).predict(x[held]) == labels[held]).sum() for rest, held in folds]
+        return sum(right), model, x
 
     with ThreadPoolExecutor(2) as pool:
         bands = np.concatenate(list(pool.map(features, range(0, len(labels), 8))))
         layouts = [x.reshape(len(x), -1) for x in (bands, np.sort(bands, axis=1))]
         _, model, x = max(pool.map(fit, product(range(2), GRID.gamma, GRID.c)), key=lambda found: found[0])
-    return model.score(x[part == "test"], labels[part == "test"])
+    return model.fit(x[part != "test"], labels[part != "test"]).score(x[part == "test"], labels[part == "test"])
 
 
 def check(found, expected):
-    # Ties on the validation data are broken differently, so the two may choose different settings.
+    # Ties are broken differently, so the two may choose different settings.
     assert abs(found - expected) < 0.08, (found, expected)
 
 
@@ -75,6 +83,7 @@ def comparisons():
         with tempfile.TemporaryDirectory() as folder:
             path = f"{folder}/data.zarr"
             sagnac.simulate("paper", path, segments=segments, seed=11, settings=settings)
-            sides = partial(ours, path), partial(script, path, run_ours(path).splits["part"].to_numpy())
+            part = run_ours(path).splits["part"].to_numpy()
+            sides = partial(ours, path), partial(script, path, part, folds_of(path, part))
             work, baseline = "`bench` with `stft-svm`", "a SciPy and scikit-learn script"
             yield compare(work, size, *sides, baseline=baseline, target=2, check=check, repeats=3)

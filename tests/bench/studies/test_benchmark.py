@@ -238,7 +238,7 @@ def test_random_names_on_real_recordings_score_chance_unless_segments_leak(backg
     names = {recording: "abcd"[position % 4] for position, recording in enumerate(recordings)}
     dealt = background.assign(label=("segment", [names[name] for name in background["recording"].values.tolist()]))
     honest, leaky = (bench(dealt, split=split, folds=4, settings={}) for split in ("recording", "segment"))
-    assert honest.results["accuracy"][0] < 0.5, "chance is 0.25, and 19 recordings give it a deviation of 0.1"
+    assert honest.results["accuracy"][0] < 0.5, "chance is 0.25, and 19 recordings give it a deviation of about 0.07"
     assert honest.results["accuracy"][0] + 0.3 < leaky.results["accuracy"][0]
     assert "share a recording" in leaky.audit["warnings"][0]
     assert honest.audit["shared_recordings"] == 0
