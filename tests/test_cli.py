@@ -48,6 +48,8 @@ MISTAKES = {
     "align lost.zarr -o out": "lost.zarr: no such dataset",
     "predict lost DATA -o out": "lost: not a saved model",
     "predict MODEL lost.zarr -o out": "lost.zarr: no such dataset",
+    "scan lost DATA -o out": "lost: not a saved model",
+    "scan MODEL lost -o out": "lost: no such file",
     "score lost.csv -o out": "lost.csv",
     "simulate B -o out --set event.gain=0": "event is not a setting; did you mean events?",
     "simulate B -o out --background lost.zarr": "lost.zarr: no such dataset",

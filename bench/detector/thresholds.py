@@ -12,8 +12,11 @@ log = logging.getLogger("sagnac")
 
 DEFAULT_NAR = 1e-4
 """Of a scan. With windows of a second on a kilometre of fibre, it is about one false window in ten minutes."""
+LEAST_DEFAULT = 1.0
+"""In log odds. An event that is only just likelier than not is no alarm, however well the model validated."""
 HIT_NAR = 0.02
-"""At most this share of the validation background would count as hits, or false ones would join events up."""
+FURTHEST = 2.0
+"""In log odds, beyond the highest score. A few scores say little of the tail, and a model's certainty is bounded."""
 MOST_LOG_ODDS = 30.0
 _FEWEST_IN_TAIL, _MOST_IN_TAIL = 5, 30
 _SHOWN_BY = -math.log(0.05)
@@ -52,28 +55,36 @@ def _extrapolated(scores: np.ndarray, nar: float) -> float:
         return float(ranked.max(initial=0))
     # From the median gap, since a few loud nuisances would stretch the mean.
     scale = np.median(ranked[:size] - ranked[size]) / math.log(2)
-    return min(max(0, ranked[0], ranked[size] + scale * math.log(size / len(ranked) / nar)), MOST_LOG_ODDS)
+    level = np.clip(ranked[size] + scale * math.log(size / len(ranked) / nar), ranked[0], ranked[0] + FURTHEST)
+    return max(0.0, float(level))
 
 
 def hit_threshold(model: Model) -> float:
-    """The log odds above which a window is part of an event. No option moves it, so none can split an event."""
+    """The log odds above which a window is part of an event even if no channel rises in it.
+
+    A weak model takes much noise for threats, and those hits would join everything up. No option moves this level, so
+    none can split an event in two.
+    """
     return max(0.0, float(log_odds(np.array(alarm_threshold(model.background_scores, HIT_NAR)))))
 
 
 def event_threshold(model: Model, nar: float | None) -> float:
     """The score above which an event is an alarm."""
     scores = model.background_scores
-    if nar is not None:
-        return max(0.0, float(log_odds(np.array(nar_threshold(model, nar)))))
-    if DEFAULT_NAR * len(scores) >= 1:
-        return event_threshold(model, DEFAULT_NAR)
-    return _extrapolated(scores, DEFAULT_NAR)
+    if nar is None and DEFAULT_NAR * len(scores) < 1:
+        return max(LEAST_DEFAULT, _extrapolated(scores, DEFAULT_NAR))
+    nar = DEFAULT_NAR if nar is None else nar
+    level = float(log_odds(np.array(nar_threshold(model, nar))))
+    return max(level, LEAST_DEFAULT if nar <= DEFAULT_NAR or nar * len(scores) < 1 - 1e-9 else 0.0)
 
 
-def quiet_threshold(scores: np.ndarray, hours: float, per_hour: float, default: float) -> float:
-    """The lowest threshold that leaves at most `per_hour` of the events with these `scores` in `hours` of quiet."""
+def quiet_threshold(scores: np.ndarray, hours: float, per_hour: float, default: float, lowest: float) -> float:
+    """The lowest threshold that leaves at most `per_hour` of the events with these `scores` in `hours` of quiet.
+
+    Nothing is known of scores under `lowest`.
+    """
     allowed, ranked = math.floor(per_hour * hours + 1e-9), np.sort(scores)[::-1]
-    threshold = float(ranked[allowed]) if allowed < len(ranked) else 0.0
+    threshold = max(float(ranked[allowed]), lowest) if allowed < len(ranked) else lowest
     if allowed == 0:
         threshold = max(threshold, default)
     if per_hour * hours < _SHOWN_BY:

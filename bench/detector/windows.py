@@ -1,96 +1,56 @@
 """The windows of a long record, and what a model says of each."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
-from jaxtyping import Float, Shaped
-from scipy import fft
-from scipy.ndimage import distance_transform_edt
+import scipy
 
-from sagnac.bench.detector.compatibility import samples_needed
-from sagnac.bench.detector.model import Model
-from sagnac.bench.signals.conditioning import fill_gaps, single_precision
-from sagnac.bench.signals.sensors import channel_faults
-from sagnac.data.schema import Header, name_of, segment_table
-from sagnac.errors import SagnacError
+from sagnac.bench.detector.compatibility import Conversion, samples_needed
+from sagnac.bench.detector.levels import Gate, band_levels
+from sagnac.bench.detector.loop import quieter, share_out, without_lasting
+from sagnac.bench.detector.model import Model, alarm_scores
+from sagnac.bench.signals.sensors import Inputs, channel_faults
+from sagnac.bench.signals.slips import mend_slips
+from sagnac.data.timeline import Timeline
 
-NARROWEST_BINS, WIDEST_BINS = 16, 256
-MIN_MOMENTS = 4
-LASTING_DB = 20.0
-_CHANNELS_AT_ONCE = 16
-
-Spectra = Float[np.ndarray, "*moment channel band"]
-
-
-def band_power(otdr: Shaped[np.ndarray, "channel time"], quantity: str) -> Spectra:
-    blocks = np.array_split(otdr, -(-len(otdr) // _CHANNELS_AT_ONCE))
-    return np.concatenate([_band_power(block, quantity) for block in blocks]) + np.finfo(np.float64).tiny ** 0.5
-
-
-def excess_db(power: Spectra, moments: Spectra) -> Float[np.ndarray, " channel"]:
-    """How far each channel's most raised band lies over what is usual for it at other `moments` of the record.
-
-    What lasts all through the record still shows if it lies far over the rest of the fibre, which is also the only
-    measure when there are few moments.
-    """
-    expected = _expected(power, power, 0.25)
-    if len(moments) >= MIN_MOMENTS:
-        expected = np.minimum(_expected(power, moments, 0.2), expected * 10 ** (LASTING_DB / 10))
-    return np.maximum(10 * np.log10(power / expected).max(1), 0)
-
-
-def _expected(power: Spectra, others: Spectra, quantile: float) -> Spectra:
-    """A quiet one of `others`, moved to the present noise floor: a fade adds white noise, a gain scales all bands."""
-    floor, other_floors = (np.quantile(x, 0.5, axis=-1, keepdims=True, method="lower") for x in (power, others))
-    added, scaled = (np.quantile(x, quantile, axis=0) for x in (others - other_floors, others / other_floors))
-    return np.maximum(floor + added, floor * scaled)
-
-
-def _band_power(otdr: np.ndarray, quantity: str) -> np.ndarray:
-    x = single_precision(fill_gaps(otdr))
-    if quantity == "phase":  # the sine about the mean direction, which slips of whole turns leave alone
-        sine, cosine = np.sin(x), np.cos(x)
-        mean = np.arctan2(sine.mean(1, keepdims=True), cosine.mean(1, keepdims=True))
-        x = sine * np.cos(mean) - cosine * np.sin(mean)
-    ramp = np.linspace(-1, 1, x.shape[1], dtype=np.float32)
-    x = x - x.mean(1, keepdims=True)
-    x -= (x @ ramp / (ramp @ ramp))[:, None] * ramp
-    power = np.square(np.abs(fft.rfft(x)[:, 1:]), dtype=np.float64)
-    bins = power.shape[1]
-    octaves = NARROWEST_BINS * 2 ** np.arange(np.log2(WIDEST_BINS // NARROWEST_BINS), dtype=int)
-    starts = np.array(
-        [0, *(start for start in (*octaves, *range(WIDEST_BINS, bins, WIDEST_BINS)) if start + NARROWEST_BINS <= bins)]
-    )
-    return np.add.reduceat(power, starts, axis=1) / np.diff(starts, append=bins)
-
-
-MOMENTS = 11
-"""How many steps, spread over the record, show what is baseline."""
-WINDOWS_AT_ONCE = 64
+SHORTEST = 0.25
+"""Of a window. A stretch between this and a whole one is mirrored to fill it."""
+LEAST_TAIL = 0.02
+CLEARED_UNDER = 0.3
+"""The gate learns from windows with a lower probability of any threat."""
+LOOK_BACK = (2, 4, 7, 10, 14, 19, 25, 32, 42, 53, 64)
+"""So many steps before a block, the loop's quietest moment is looked for."""
+BLOCK_SAMPLES, BATCH_SAMPLES = 64 << 20, 2 << 20
+TILE_CHANNELS = 32
+WINDOWS_AT_ONCE = 256
+_ACROSS_CHANNELS = ("cao-image",)
+"""The views in which a channel's values depend on the others of its window."""
 
 
 class Step(NamedTuple):
-    segment: int
-    sample: int
-    start_s: float
-    """From the start of the record or, where segments have no time, of the segment. NaN if the rate is unknown."""
+    """One window's length of the whole fibre."""
+
+    stretch: int
+    start: int
+    stop: int
+    start_ns: int
+    end_ns: int
+    is_provisional: bool = False
+    """It ends with the record, and would lie elsewhere if the record were longer."""
 
 
-class Baseline(NamedTuple):
-    spectra: np.ndarray
-    quiet_loop: np.ndarray | None
-
-
-class StepResult(NamedTuple):
-    """One step in time, along the whole fibre."""
-
+class Judgement(NamedTuple):
+    step: Step
     probabilities: np.ndarray
-    """(window, class); NaN where the window is undisturbed or mostly dead."""
-    excess_db: np.ndarray
+    """(window, class); NaN where the window was skipped."""
+    levels: np.ndarray
     dead: np.ndarray
-    dead_loop: np.ndarray
+    dead_loop: bool
+    is_judged: bool
 
 
 @dataclass(frozen=True)
@@ -98,93 +58,179 @@ class Scanner:
     """Windows of the size of the model's segments, end to end in time and overlapping by half along the fibre."""
 
     model: Model
-    dataset: xr.Dataset
-    rate_hz: float | None
-    length: int
-    steps: list[Step]
-    windows: np.ndarray
-    """(window, channel of the window): the record's channels."""
+    timeline: Timeline
+    conversion: Conversion
+    gated: bool
 
-    @classmethod
-    def of(cls, model: Model, dataset: xr.Dataset, header: Header) -> "Scanner":
-        length, width = samples_needed(model.card.acquisition, header), model.card.acquisition.n_channels
-        if header.n_samples < length or header.n_channels < width:
-            raise SagnacError(
-                f"{name_of(dataset)}: it has {header.n_channels} channels of {header.n_samples} samples, and the "
-                f"model's window needs {width} of {length}; give a larger record"
+    @cached_property
+    def length(self) -> int:
+        return samples_needed(self.model.card.acquisition, self.timeline.header)
+
+    @cached_property
+    def windows(self) -> np.ndarray:
+        """(window, channel of the window): the record's channels, mirrored if they are too few."""
+        count, width = self.timeline.header.n_channels, self.model.card.acquisition.n_channels
+        if count < width:
+            return np.pad(np.arange(count), ((width - count) // 2, (width - count + 1) // 2), "reflect")[None]
+        return np.unique([*range(0, count - width + 1, max(1, width // 2)), count - width])[:, None] + np.arange(width)
+
+    def steps(self, from_ns: int | None = None) -> Iterator[Step]:
+        """The last step of a stretch ends where it does, so that nothing is left unseen."""
+        timeline, length = self.timeline, self.length
+        for number, stretch in enumerate(timeline.stretches):
+            size, first = stretch.n_samples, 0 if from_ns is None else timeline.sample_at(stretch, from_ns)
+            if first < 0:
+                first = 0
+            starts = range(first, size - length + 1, length)
+            left = size - first - len(starts) * length
+            has_tail = left > LEAST_TAIL * length and size >= SHORTEST * length
+            for index in range(len(starts) + has_tail):
+                start = starts[index] if index < len(starts) else max(0, size - length)
+                stop = min(start + length, size)
+                last, sample = stretch.locate(stop - 1)
+                times_ns = timeline.time_ns(*stretch.locate(start)), timeline.time_ns(last, sample + 1)
+                yield Step(number, start, stop, *times_ns, index == len(starts) and stretch is timeline.stretches[-1])
+
+    def blocks(self, from_ns: int | None = None) -> Iterator[list[Step]]:
+        """Each is judged without the others, so that they can be shared out and any one repeated."""
+        steps, size = self.steps(from_ns), min(max(BLOCK_SAMPLES // self._step_samples, 16), 64)
+        while block := list(islice(steps, size)):
+            yield block
+
+    @property
+    def _step_samples(self) -> int:
+        return self.timeline.header.n_channels * max(self.length, self.model.card.acquisition.n_samples)
+
+    def judge(self, block: Sequence[Step]) -> list[Judgement]:
+        """Small steps go to the model together, in ever larger batches as the gate learns."""
+        gate = Gate(self.timeline.header.n_channels, self.length)
+        quiet = self._quietest_loop(block[0]) if self.model.card.task.inputs.has_loop else None
+        found: list[Judgement] = []
+        while len(found) < len(block):
+            size = max(1, min(3 * len(found), BATCH_SAMPLES // self._step_samples))
+            judged, quiet = self._judge_batch(block[len(found) :][:size], gate, quiet, not found)
+            found += judged
+        return found
+
+    def _judge_batch(
+        self, steps: Sequence[Step], gate: Gate, quiet: np.ndarray | None, starts_block: bool
+    ) -> tuple[list[Judgement], np.ndarray | None]:
+        otdr, loops, dead = self._read(steps)
+        acquisition = self.model.card.acquisition
+        in_radians = acquisition.quantity == "phase" and acquisition.units == "rad" and otdr.dtype.kind == "f"
+        rows = (mend_slips(otdr, False) if in_radians else otdr).reshape(-1, self.length)
+        levels = band_levels(rows).reshape(*otdr.shape[:2], -1)
+        changed = gate.changed(levels) if self.gated else np.ones(dead.shape, bool)
+        usable = dead[:, self.windows].mean(2) <= 0.5
+        wanted = changed[:, self.windows].any(2) & usable
+        otdr = self.model.at_own_rate(otdr, None, self.timeline.header.sample_rate_hz)[0]
+        probabilities = np.full((*wanted.shape, len(self.model.classes)), np.nan, np.float32)
+        common, is_judged = None, np.ones(len(steps), bool)
+        if self.model.card.task.inputs.has_loop:
+            common = np.zeros((len(steps), otdr.shape[2]), np.float32)
+            for index, loop in enumerate(loops):
+                if loop is not None:
+                    is_first, quiet = quiet is None or starts_block, quieter(quiet, loop)
+                    quiet = without_lasting(quiet, otdr[index], loop) if is_first else quiet
+                if quiet is None:
+                    is_judged[index] = wanted[index] = False
+                    continue
+                common[index] = quiet
+                owners, own = share_out(otdr[index], quiet if loop is None else loop, quiet, self.windows)
+                owners, own = owners[usable[index, owners]], own[usable[index, owners]].astype(np.float32)
+                wanted[index, owners] = False
+                probabilities[index, owners] = self._alone(otdr, np.full(len(owners), index), owners, own)
+        if wanted.any():
+            probabilities[wanted] = self._together(otdr, wanted, common)
+        assert self.model.background is not None
+        suspect = (alarm_scores(probabilities, self.model.background) >= CLEARED_UNDER) | ~usable | ~is_judged[:, None]
+        for index in range(len(steps) * self.gated):
+            cleared = np.ones(dead.shape[1], bool)
+            cleared[self.windows[suspect[index]]] = False
+            gate.learn(levels[index], changed[index], cleared)
+        dead_loop = [common is not None and loop is None for loop in loops]
+        return list(map(Judgement, steps, probabilities, levels, dead, dead_loop, is_judged.tolist())), quiet
+
+    def _together(self, otdr: np.ndarray, wanted: np.ndarray, loops: np.ndarray | None) -> np.ndarray:
+        """The probabilities of the `wanted` windows of each step, with each channel through the front end once."""
+        steps, windows = np.nonzero(wanted)
+        if set(self.model.route.takes) & set(_ACROSS_CHANNELS):
+            return self._alone(otdr, steps, windows, None if loops is None else loops[steps])
+        rows, places = np.unique(steps[:, None] * otdr.shape[1] + self.windows[windows], return_inverse=True)
+        # Tiles of one size, so that the front end is compiled once. The last is filled up with repeats.
+        tiles = np.resize(rows, (-(-len(rows) // TILE_CHANNELS), TILE_CHANNELS))
+        views = self._views(Inputs.OTDR, otdr.reshape(-1, otdr.shape[2])[tiles], None)
+        views, places = views.reshape(-1, views.shape[2]), places.reshape(len(windows), -1)
+        if loops is not None:
+            places = np.column_stack([places, len(views) + steps])
+            views = np.concatenate([views, self._views(Inputs.SAGNAC, otdr[:, :1], loops)[:, 0]])
+        return np.concatenate(
+            [self.model.route.predict_proba(views[places[part]]) for part in self._parts(len(places), views)]
+        )
+
+    def _views(self, inputs: Inputs, otdr: np.ndarray, loops: np.ndarray | None) -> np.ndarray:
+        takes = self.model.route.takes
+        views = self.model.card.front_end.model_copy(update={"inputs": inputs}).compute(otdr, loops, takes)
+        return np.concatenate([views[view] for view in takes], axis=-1)
+
+    def _alone(self, otdr: np.ndarray, steps: np.ndarray, windows: np.ndarray, loops: np.ndarray | None) -> np.ndarray:
+        """The same, each window through the front end by itself."""
+        found = [
+            self.model.probabilities(
+                otdr[steps[part, None], self.windows[windows[part]]], None if loops is None else loops[part]
             )
-        table = segment_table(dataset)
-        if "start_m" in table and table["start_m"].nunique() > 1:
-            raise SagnacError(f"{name_of(dataset)}: its segments lie at different places; use `sagnac predict`")
-        offsets_s = np.zeros(len(table))
-        if "start_time" in table and table["start_time"].notna().all():
-            offsets_s = (table["start_time"] - table["start_time"].min()).dt.total_seconds().to_numpy()
-        steps = [
-            Step(segment, sample, offsets_s[segment] + sample / (header.sample_rate_hz or np.nan))
-            for segment in np.argsort(offsets_s, kind="stable").tolist()
-            for sample in _starts(header.n_samples, length, length).tolist()
+            for part in self._parts(len(windows), otdr)
         ]
-        windows = _starts(header.n_channels, width, max(1, width // 2))[:, None] + np.arange(width)
-        return cls(model, dataset, header.sample_rate_hz, length, steps, windows)
+        return np.concatenate([np.empty((0, len(self.model.classes))), *found])
 
-    @property
-    def step_s(self) -> float:
-        return self.length / (self.rate_hz or np.nan)
+    def _parts(self, count: int, rows: np.ndarray) -> Iterator[slice]:
+        size = min(WINDOWS_AT_ONCE, max(1, 2 * BATCH_SAMPLES // (self.windows.shape[1] * rows.shape[-1])))
+        return (slice(start, start + size) for start in range(0, count, size))
 
-    @property
-    def _hybrid(self) -> bool:
-        return self.model.card.task.inputs.has_both
+    def _read(self, steps: Sequence[Step]) -> tuple[np.ndarray, list[np.ndarray | None], np.ndarray]:
+        """(step, channel, time) in the model's quantity, each step's loop at the model's rate, and the dead channels.
 
-    def baseline(self) -> Baseline:
-        spectra, loops = [], []
-        for pick in np.unique(np.linspace(0, len(self.steps) - 1, MOMENTS).round().astype(int)):
-            otdr, sagnac, _ = self._read(self.steps[pick])
-            spectra.append(band_power(otdr, self.model.card.acquisition.quantity))
-            if sagnac is not None:
-                loops.append(sagnac)
-        if self._hybrid and not loops:
-            raise SagnacError(
-                f"{name_of(self.dataset)}: its Sagnac channel is constant or missing, and the model needs it; "
-                "scan with a model trained with --inputs otdr"
-            )
-        return Baseline(np.stack(spectra), min(loops, key=np.std, default=None))
-
-    def classify(self, baseline: Baseline, min_excess_db: float, step: Step) -> StepResult:
-        """Classify each window that is the most central one for a disturbed channel."""
-        otdr, sagnac, dead = self._read(step)
-        excess = np.where(dead, 0, excess_db(band_power(otdr, self.model.card.acquisition.quantity), baseline.spectra))
-        centres = self.windows.mean(1)
-        central = np.searchsorted((centres[1:] + centres[:-1]) / 2, np.arange(len(excess)))
-        chosen = np.unique(central[excess >= min_excess_db])
-        chosen = chosen[dead[self.windows[chosen]].mean(1) <= 0.5]
-        probabilities = np.full((len(self.windows), len(self.model.classes)), np.nan, np.float32)
-        for start in range(0, len(chosen), WINDOWS_AT_ONCE):
-            batch = chosen[start : start + WINDOWS_AT_ONCE]
-            loops = None
-            if baseline.quiet_loop is not None:
-                # The loop hears the whole fibre, so it would bring one event's alarm to every window.
-                near = np.abs(batch - central[excess.argmax()])[:, None] <= 1
-                loops = np.where(near, baseline.quiet_loop if sagnac is None else sagnac, baseline.quiet_loop)
-            probabilities[batch] = self.model.probabilities(otdr[self.windows[batch]], loops)
-        return StepResult(probabilities, excess.astype(np.float32), dead, np.array(self._hybrid and sagnac is None))
-
-    def _read(self, step: Step) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-        """One step at the model's rate, each dead channel replaced by the nearest live one, and which those are.
-
-        The loop is None where it is dead or unused.
+        The nearest live channel stands in for a dead one. A loop is None where it is dead or unused.
         """
-        samples = slice(step.sample, step.sample + self.length)
-        otdr = self.dataset["otdr"].variable[step.segment, :, samples].values
-        sagnac = None
-        if self._hybrid:
-            loop = self.dataset["sagnac"].variable[step.segment, samples].values
-            sagnac = None if channel_faults(loop[None, None])[0].all() else fill_gaps(loop)
-        dead = channel_faults(otdr[None])[0][0]
-        if dead.any() and not dead.all():
-            otdr = otdr[distance_transform_edt(dead, return_distances=False, return_indices=True)[0]]
-        return *self.model.at_own_rate(otdr, sagnac, self.rate_hz), dead
+        from sagnac.bench.signals.conditioning import fill_gaps
+
+        fibres, loops = [], []
+        for number, group in groupby(steps, key=lambda step: step.stretch):
+            run = list(group)
+            otdr, loop = self.timeline.read(self.timeline.stretches[number], run[0].start, run[-1].stop)
+            for step in run:
+                samples = slice(step.start - run[0].start, step.stop - run[0].start)
+                fibres.append(self._filled(self.conversion(otdr[:, samples])))
+                loops.append(self._live_loop(None if loop is None else loop[samples]))
+        otdr = np.ascontiguousarray(fibres[0])[None] if len(fibres) == 1 else np.stack(fibres)
+        dead, gaps = channel_faults(otdr)
+        if dead.any() or gaps.any():
+            nearest = [_nearest_live(row) for row in dead]
+            otdr = fill_gaps(otdr[np.arange(len(otdr))[:, None], nearest])
+        return otdr, loops, dead
+
+    def _filled(self, x: np.ndarray) -> np.ndarray:
+        if x.shape[-1] == self.length:
+            return x
+        return np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, self.length - x.shape[-1])], "reflect")
+
+    def _live_loop(self, loop: np.ndarray | None) -> np.ndarray | None:
+        from sagnac.bench.signals.conditioning import fill_gaps, single_precision
+
+        if loop is None or not self.model.card.task.inputs.has_loop or channel_faults(loop[None, None])[0].all():
+            return None
+        whole = single_precision(self._filled(fill_gaps(loop)))
+        return self.model.at_own_rate(whole, None, self.timeline.header.sample_rate_hz)[0]
+
+    def _quietest_loop(self, step: Step) -> np.ndarray | None:
+        stretch, quiet = self.timeline.stretches[step.stretch], None
+        for start in (step.start - back * self.length for back in LOOK_BACK if back * self.length <= step.start):
+            loop = self._live_loop(self.timeline.read(stretch, start, start + self.length, loop_only=True)[1])
+            quiet = quiet if loop is None else quieter(quiet, loop)
+        return quiet
 
 
-def _starts(size: int, length: int, hop: int) -> np.ndarray:
-    """The last window ends where the record does, so that nothing is left unseen."""
-    return np.unique([*range(0, size - length + 1, hop), size - length])
+def _nearest_live(dead: np.ndarray) -> np.ndarray:
+    if dead.all():
+        return np.arange(len(dead))
+    return scipy.ndimage.distance_transform_edt(dead, return_distances=False, return_indices=True)[0]

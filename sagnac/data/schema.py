@@ -1,6 +1,7 @@
 """What a dataset holds, and opening one."""
 
 import json
+import logging
 import math
 import os
 import unicodedata
@@ -176,6 +177,40 @@ def _is_original(dataset: xr.Dataset) -> bool:
     shape, encoding = dataset["otdr"].shape, dataset["otdr"].encoding
     is_subset = tuple(dataset.attrs.get("health", {}).get("shape", shape)) != shape or encoding["chunks"][0] > shape[0]
     return not (is_subset or "_FillValue" in encoding or encoding.get("shards"))
+
+
+def selection(dataset: xr.Dataset) -> tuple[np.ndarray, int]:
+    """The numbers that the channels had, and that the first sample had, before any `isel`.
+
+    Places and times are stored for the first channel and sample alone. A coordinate `channel` keeps the numbers
+    anywhere. Without one, only the index that xarray has yet to apply to the store shows them.
+    """
+    _, n_channels, n_samples = shape_of(dataset["otdr"])
+    array: Any = dataset["otdr"].variable._data
+    while isinstance(array, indexing.MemoryCachedArray | indexing.CopyOnWriteArray):
+        array = array.array
+    channels, first, seen = np.arange(n_channels), 0, (n_channels, n_samples)
+    if isinstance(array, indexing.LazilyIndexedArray) and array.ndim == array.array.ndim:
+        seen, (_, along, in_time) = array.array.shape[1:], array.key.tuple
+        channels = np.arange(seen[0])[along]
+        if not isinstance(in_time, slice) or (times := range(seen[1])[in_time]).step != 1:
+            raise SagnacError(f"{name_of(dataset)}: samples are left out of it, so its rate is wrong; take a range")
+        first = times.start
+    stored = tuple(dataset.attrs.get("health", {}).get("shape") or (0, *seen))[1:]
+    if "events" in dataset.attrs:  # a simulated record
+        stored = dataset.attrs.get("settings", {}).get("record", {}).get("channels") or 0, 0
+    if "channel" in dataset.coords and dataset["channel"].dtype.kind in "iu":
+        channels = dataset["channel"].values.astype(int)
+    elif seen[0] < stored[0]:
+        raise SagnacError(
+            f"{name_of(dataset)}: it holds {seen[0]} of {stored[0]} channels and does not say which, so positions "
+            "would be wrong; give the whole dataset with --channels, or a coordinate `channel` with their numbers"
+        )
+    if seen[1] < stored[1] and "start_time" in dataset:
+        logging.getLogger("sagnac").warning(
+            "%s is cut from longer segments. Clock times are right only if it kept their start.", name_of(dataset)
+        )
+    return channels, first
 
 
 def name_of(dataset: xr.Dataset) -> str:

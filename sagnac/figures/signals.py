@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -16,6 +16,9 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import NullLocator
 
 from sagnac.figures.style import PALETTE, SEQUENTIAL_COLOURS, colour, new_figure, new_sheet, shorten
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _SPECTROGRAM_RANGE_DB = 60
 _LEAST_RANGE_DB = 12
@@ -205,31 +208,78 @@ def _name_strip(axes: Axes, name: str, ends: tuple[float, float], top: float, he
         axes.text(_MARGIN_IN - 0.04, y, number, fontsize=7, ha="right", va=side)
 
 
-MAX_PIXELS = 1500
+_WATERFALL_ROWS = 550
+
+
+class Mark(NamedTuple):
+    """An event on a waterfall: a line between its first and last place, or the area between them."""
+
+    name: str
+    start: float
+    end: float
+    first_place: float
+    last_place: float
+    is_area: bool = False
 
 
 def event_waterfall(
-    excess_db: Float[np.ndarray, "step channel"],
-    time_range: tuple[float, float],
-    fibre_range: tuple[float, float],
-    events: Sequence[tuple[str, float, float, float]],
+    excess_db: Float[np.ndarray, "row column"],
+    spans: Float[np.ndarray, "row 2"],
+    places: Float[np.ndarray, " channel"],
+    marks: Sequence[Mark],
     time_label: str,
     fibre_label: str,
 ) -> Figure:
-    """Each event is its class, start, end and place, in the units of the two ranges."""
-    for axis, size in enumerate(excess_db.shape):  # by maxima, so that a short event cannot vanish
-        excess_db = np.maximum.reduceat(excess_db, np.arange(0, size, -(-size // MAX_PIXELS)), axis=axis)
+    """Each row covers its span of time. Gaps are tinted or, where they would fill the picture, closed up."""
+    times = heights = np.maximum.accumulate(spans.ravel())
+    lengths = np.diff(times)
+    if lengths[1::2].sum() > 3 * lengths[::2].sum():
+        lengths[1::2] = 0
+        heights, time_label = np.append(0, lengths.cumsum()), f"{time_label}, without the gaps"
+    scaled = (heights - heights[0]) / (heights[-1] - heights[0]) * _WATERFALL_ROWS
+    image = np.full((_WATERFALL_ROWS, excess_db.shape[1]), np.nan, np.float32)
+    for row, (low, high) in zip(excess_db, scaled.round().astype(int).reshape(-1, 2), strict=True):
+        pixels = slice(min(low, _WATERFALL_ROWS - 1), max(high, low + 1))
+        image[pixels] = np.fmax(image[pixels], row)
     figure, axes = new_figure(size_in=(10, 5))
-    extent = (fibre_range[0], max(fibre_range[1], fibre_range[0] + 1), *time_range)
-    image = axes.imshow(excess_db, cmap="Greys", vmin=0, vmax=20, aspect="auto", origin="lower", extent=extent)
-    names = sorted({event[0] for event in events})
-    marks = []
+    half = (places[-1] - places[0]) / (len(places) - 1) / 2 if len(places) > 1 else 0.5
+    extent = (places[0] - half, places[-1] + half, heights[0], heights[-1])
+    shades = colormaps["Greys"].with_extremes(bad="#f6e8c3")
+    look: dict[str, Any] = {"aspect": "auto", "origin": "lower", "interpolation": "nearest"}
+    shown = axes.imshow(_pooled(image, (_WATERFALL_ROWS, 1024)), cmap=shades, vmin=3, vmax=33, extent=extent, **look)
+    names, keys = sorted({mark.name for mark in marks}), []
     for index, name in enumerate(names):
-        start, end, place = np.array([event[1:] for event in events if event[0] == name]).T
-        caps = {"fmt": "none", "capsize": 5, "elinewidth": 1.2, "ecolor": colour(index)}
-        marks.append(axes.errorbar(place, (start + end) / 2, (end - start) / 2, **caps))
-    if marks:
-        figure.legend(marks, names, loc="outside upper center", ncols=min(len(names), 6), frameon=False)
-    axes.set(xlabel=fibre_label, ylabel=time_label)
-    figure.colorbar(image, label="most raised band over its usual level (dB)", extend="max")
+        points = []
+        for _, start, end, first, last, is_area in (mark for mark in marks if mark.name == name):
+            low, high = np.interp([start, end], times, heights)
+            left, right = first - half, last + half
+            box = [(left, low), (right, low), (right, high), (left, high), (left, low)]
+            points += [*(box if is_area else [(first, low), (last, high)]), (np.nan, np.nan)]
+        keys += axes.plot(*np.array(points).T, color=colour(index), linewidth=1.5, marker="_", markersize=8)
+    if keys:
+        figure.legend(keys, names, loc="outside upper center", ncols=min(len(names), 7), frameon=False)
+    axes.set(xlabel=fibre_label, ylabel=time_label, xlim=extent[:2], ylim=extent[2:])
+    figure.colorbar(shown, label="most raised band over its usual level (dB)", extend="max")
+    return figure
+
+
+def detection_curve(curve: "pd.DataFrame", threshold: float) -> Figure:
+    """The share of threats detected against false alarms, with the intervals of both at the `threshold` in use."""
+    is_rate = curve["false_alarms_km_day"].notna().all()
+    false = curve["false_alarms_km_day" if is_rate else "false_alarms"]
+    figure, axes = new_figure(size_in=(6.5, 4.2))
+    low, share, high = (100 * curve[f"detection{end}"] for end in ("_low", "", "_high"))
+    axes.fill_between(false, low, high, step="post", color=PALETTE[0], alpha=0.15, linewidth=0, label="95% interval")
+    axes.step(false, share, where="post", color=PALETTE[0], label="as the threshold falls")
+    used = (curve["threshold"] == threshold).idxmax()
+    ends = [curve[f"false_alarms_km_day_{end}"][used] if is_rate else false[used] for end in ("low", "high")]
+    x, y = false[used], share[used]
+    axes.plot([*ends, np.nan, x, x], [y, y, np.nan, low[used], high[used]], color=PALETTE[1], clip_on=False)
+    axes.plot(x, y, "o", color=PALETTE[1], label="threshold in use", clip_on=False)
+    one = (false / curve["false_alarms"]).max() if curve["false_alarms"].any() else max(ends[1], 1)
+    axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(one)), linscale=0.5)
+    axes.xaxis.set_major_formatter("{x:,g}")
+    axes.set(xlim=(0, 1.3 * max(false.max(), ends[1], 1)), ylim=(0, 102), ylabel="threats detected (%)")
+    axes.set_xlabel("false alarms a kilometre and day" if is_rate else "false alarms in the record")
+    axes.legend(loc="lower right", frameon=False)
     return figure

@@ -30,7 +30,9 @@ _FIRST_LINES = {
     "calibrate": rb"# Fitted by `sagnac calibrate` .*",
     "features": rb"segment(,(ch\d+|sagnac)_[^,]+)+",
     "predict": rb'segment,predicted,confidence,problem(,p_[^,]*|,"p_([^"]|"")*"?)+',
-    "scan": rb"start_s,end_s,position_m,class,confidence,excess_db,channel,first_channel,last_channel,segment,sample",
+    "scan": rb"start_s,end_s,position_m,class,confidence,excess_db,channel,first_channel,last_channel,segment,sample"
+    rb"(,start_time,end_time,timezone,source,source_start_s,start_sample,end_sample,speed_m_s,score,alarm_s)?"
+    rb"|threshold,threats,detected(,(detection|false_alarms|position_error_m|delay_s|km_days|missed)\w*)+",
 }
 """How each command's text file starts. One to which a user has added a column is theirs."""
 _SIGNED = b"Written by `sagnac "

@@ -3,10 +3,11 @@
 import json
 import logging
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ U = TypeVar("U")
 
 LASTING_S = 3.0
 """Longer work leaves its finished bar behind, in a log file too."""
+_STREAMED_ON_CLUSTER = 32
 
 _nested: ContextVar[bool] = ContextVar("nested", default=False)
 
@@ -56,6 +58,19 @@ def run_units(
                 results[name] = result if done_folder is None else _record(done_folder, name, result)
                 advance()
     return [results[name] for name in named]
+
+
+def stream_units(
+    work: Callable[[U], Any], units: Iterable[U], count: int, description: str, *, threads: int = 1
+) -> Generator[Any, None, None]:
+    """As `run_units`, for `count` units whose results are too many to hold: each is yielded in its turn."""
+    remaining, size = iter(units), _STREAMED_ON_CLUSTER if is_on_cluster() else 2 * threads
+    with _progress(description, count, 0) as advance:
+        while some := {str(i): unit for i, unit in enumerate(islice(remaining, size))}:
+            results = dict(map_unordered(partial(_inside_unit, work), some, threads))
+            for name in some:
+                yield results.pop(name)
+                advance()
 
 
 def wait_for_units(done_folder: Path) -> None:

@@ -180,7 +180,7 @@ def test_a_table_is_replaced_until_a_user_adds_a_column(commands, tmp_path, comm
     path.write_text(f"{header}\n")
     write(path)
     assert path.read_text().splitlines()[0] == header
-    assert {file.name for file in tmp_path.iterdir()} <= {"a.csv", "a.png"}
+    assert {file.name for file in tmp_path.iterdir()} <= {"a.csv", "a.png", ".a.csv.scan"}
     path.write_text(f"{header},checked\n")
     with pytest.raises(SagnacError, match="did not write it"):
         write(path)

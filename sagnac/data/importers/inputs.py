@@ -177,6 +177,8 @@ class Entry(NamedTuple):
     """Where a list states it, for messages."""
     is_guessed: bool = False
     """Nothing states its recording, and its file stands in."""
+    runs_on: bool = False
+    """Its span may go on into the files that follow its own by name."""
 
 
 @dataclass(frozen=True)
@@ -215,7 +217,7 @@ class Findings:
             others = f" (and {len(self.bad) - 1:,} other files)" if len(self.bad) > 1 else ""
             return SagnacError(f"{name}{others}: {cause}")
         remedy = "Put that right, or add --skip-bad to import the rest." if can_skip else "Nothing is left to import."
-        return SagnacError(f"{len(self.bad):,} of the inputs cannot be imported:\n{self._bad_lines()}\n{remedy}")
+        return SagnacError(f"{len(self.bad):,} of the inputs cannot be imported:\n{self.bad_lines()}\n{remedy}")
 
     def tell(self) -> None:
         for text in self.assumptions:
@@ -223,9 +225,9 @@ class Findings:
         for text in self.notes:
             logger.warning("%s", text)
         if self.bad:
-            logger.warning("Skipped %d of the inputs:\n%s", len(self.bad), self._bad_lines())
+            logger.warning("Skipped %d of the inputs:\n%s", len(self.bad), self.bad_lines())
 
-    def _bad_lines(self) -> str:
+    def bad_lines(self) -> str:
         return "\n".join(f"  {name}: {cause}" for name, cause in sorted(self.bad.items()))
 
 

@@ -47,6 +47,7 @@ _SPELLINGS = {
     "sample_rate_hz": ("sampleratehz", "samplerate", "fs", "fshz"),
 }
 MEANINGS = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
+_SCAN_COLUMNS = {"source": "source", "sourcestarts": "source_start_s"}
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 50
 SNIFFED_CHARACTERS = 1 << 16
@@ -176,6 +177,8 @@ def _standard_names(path: Path, header: list[str], findings: Findings) -> list[s
     keys, meanings = [key_of(cell) for cell in header], [_meaning(cell)[0] for cell in header]
     chosen = {name: next((key for key in spellings if key in keys), None) for name, spellings in _SPELLINGS.items()}
     names = [name if name and chosen[name] in (key, None) else None for key, name in zip(keys, meanings, strict=True)]
+    if _SCAN_COLUMNS.keys() <= set(keys):  # the rest of a scan's columns describe its alarms
+        return [_SCAN_COLUMNS.get(key, name) for key, name in zip(keys, names, strict=True)]
     for cell, key, name, meaning in zip(header, keys, names, meanings, strict=True):
         if name and names.count(name) > 1:
             raise SagnacError(f"{path}: two columns give the {name}; remove one, such as {cell}")

@@ -41,7 +41,7 @@ def test_events_are_found_at_their_time_and_place(model, tmp_path, segments):
     assert events["class"].tolist() == ["dig", "knock"]
     np.testing.assert_allclose(events[["start_s", "end_s"]] / STEP_S, [[2, 8], [20, 30]])
     np.testing.assert_allclose(events["position_m"], [125, 193], atol=2)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["events.csv", "events.png"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".events.csv.scan", "events.csv", "events.png"]
 
 
 def test_a_quiet_record_with_a_dead_and_a_noisy_channel_has_no_events(model):

@@ -1,6 +1,7 @@
 """Step 1, list: deciding what a path is (a file, class folders, a manifest or an event log), and what it names."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, timedelta
@@ -10,7 +11,7 @@ from statistics import median
 
 from sagnac.data import units
 from sagnac.data.importers import tables
-from sagnac.data.importers.inputs import TIME_CODES, Findings, ImportOptions, Listing, Source, channel_span, some
+from sagnac.data.importers.inputs import TIME_CODES, Entry, Findings, ImportOptions, Listing, Source, channel_span, some
 from sagnac.data.importers.listing import published
 from sagnac.data.importers.listing.folders import DATE, LABEL_LISTS, list_folders, walk
 from sagnac.data.importers.listing.manifest import list_manifest
@@ -36,6 +37,24 @@ def list_inputs(path: Path, events: Path | None, options: ImportOptions, finding
         listing = list_manifest(path, None, options, findings)
     else:
         listing = _list_files(path, options, findings)
+    return _renamed(_completed(listing, path, options, findings), options.rename)
+
+
+def list_recordings(path: Path, options: ImportOptions, findings: Findings, outputs: Collection[Path]) -> Listing:
+    """The files of one record. In a folder, names of classes, logs, models and `outputs` say nothing."""
+    if not path.is_dir():
+        return list_inputs(path, None, options, findings)
+    contents = walk(path, options, findings)
+    models = {Path(name).with_name("arrays.npz") for name in contents.others if Path(name).name == "model.json"}
+    sources = [
+        source
+        for source in contents.recordings
+        if not (Path(source.name) in models or ".partial/" in source.name or Path(source.path).resolve() in outputs)
+    ]
+    return _completed(Listing(sources, [Entry(source) for source in sources]), path, options, findings)
+
+
+def _completed(listing: Listing, path: Path, options: ImportOptions, findings: Findings) -> Listing:
     if options.name_time is not None:
         listing = _with_name_times(listing, options, findings)
     if not listing.sources:
@@ -45,7 +64,7 @@ def list_inputs(path: Path, events: Path | None, options: ImportOptions, finding
     if options.channels is not None:
         place = channel_span(options.channels)
         listing = replace(listing, entries=[entry._replace(place=entry.place or place) for entry in listing.entries])
-    return _renamed(published.with_bjtu_names(listing, findings), options.rename)
+    return published.with_bjtu_names(listing, findings)
 
 
 def _list_files(path: Path, options: ImportOptions, findings: Findings) -> Listing:

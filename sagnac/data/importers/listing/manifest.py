@@ -3,9 +3,13 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from statistics import median_low
 from typing import Any
+
+import numpy as np
 
 from sagnac.data import units
 from sagnac.data.importers.inputs import Entry, Findings, ImportOptions, Listing, Source, Span, split_named
@@ -14,30 +18,20 @@ from sagnac.data.importers.tables import Row, read_rows
 from sagnac.data.schema import clean_name
 from sagnac.data.units import BadCell
 from sagnac.errors import SagnacError
+from sagnac.tables import unguard
 
+_ROUNDING_NS = 0.51e9
+"""A spreadsheet may round a clock time to the second."""
 _seconds, _metres = partial(units.measure, unit="s"), partial(units.measure, unit="m")
 
 
 def list_manifest(path: Path, folder: Path | None, options: ImportOptions, findings: Findings) -> Listing:
     """The rows of `path`. With a `folder`, they are the events in its files; else paths start beside `path`."""
     home = path.parent if folder is None else folder if folder.is_dir() else folder.parent
-    locate = _locator(home, path.parent)
-    entries, faults = [], []
-    rows = list(read_rows(path, findings))
-    for unit in ("_m", "_s"):
-        if odd := units.mark_may_group([cell for _, row in rows for name, cell in row.items() if name.endswith(unit)]):
-            raise SagnacError(f"{path}: the point in {odd} could mark thousands or decimals; drop it, or write {odd}0")
-    if rows and options.label is None and not any("label" in row for _, row in rows):
-        findings.note(f"{path.name} gives no labels; `bench` needs a label column.")
-    for line, row in rows:
-        try:
-            entries.append(_entry(row, locate, options, findings)._replace(row=f"{path.name}, line {line}"))
-        except BadCell as fault:
-            faults.append(f"{path}, line {line}: {fault}")
-    if faults:
-        raise SagnacError("\n".join(faults[:20] + [f"and {len(faults) - 20:,} more lines"] * (len(faults) > 20)))
-    if not entries:
+    if not (entries := read_entries(path, home, options, findings)):
         raise SagnacError(f"{path}: it has a header and no rows; add a row for each file or event")
+    if options.label is None and not any(entry.label for entry in entries):
+        findings.note(f"{path.name} gives no labels; `bench` needs a label column.")
     sources = list(dict.fromkeys(entry.source for entry in entries if entry.source))
     if sources and (lost := next((entry for entry in entries if entry.source is None), None)):
         raise SagnacError(f"{lost.row}: it names no file, and other rows do; fill in its path")
@@ -49,6 +43,58 @@ def list_manifest(path: Path, folder: Path | None, options: ImportOptions, findi
     return Listing(sources, entries, is_event_log=is_timed or (folder is not None and any(e.time for e in entries)))
 
 
+def read_entries(path: Path, home: Path, options: ImportOptions, findings: Findings) -> list[Entry]:
+    """An entry for each row. Its path, if it has one, starts in `home` or beside the table."""
+    locate = _locator(home, path.parent)
+    entries, faults = [], []
+    rows = list(read_rows(path, findings))
+    for unit in ("_m", "_s"):
+        if odd := units.mark_may_group([cell for _, row in rows for name, cell in row.items() if name.endswith(unit)]):
+            raise SagnacError(f"{path}: the point in {odd} could mark thousands or decimals; drop it, or write {odd}0")
+    origin_ns = _origin_of_scan([row for _, row in rows if "source" in row], options)
+    for line, row in rows:
+        try:
+            entry = _entry(_placed_by_scan(row, origin_ns, options), locate, options, findings)
+            entries.append(entry._replace(row=f"{path.name}, line {line}", runs_on="source" in row))
+        except BadCell as fault:
+            faults.append(f"{path}, line {line}: {fault}")
+    if faults:
+        raise SagnacError("\n".join(faults[:20] + [f"and {len(faults) - 20:,} more lines"] * (len(faults) > 20)))
+    return entries
+
+
+def _origins_ns(row: Row, options: ImportOptions) -> list[int]:
+    """The clock time from which a row's seconds count, by each end that it gives in both ways."""
+    clock = _clock(row, options)
+    return [
+        _cell(row, f"{end}_time", clock) - round(_cell(row, f"{end}_s", _seconds) * 1e9)
+        for end in ("start", "end")
+        if f"{end}_time" in row and f"{end}_s" in row
+    ]
+
+
+def _origin_of_scan(rows: list[Row], options: ImportOptions) -> int | None:
+    found = []
+    for row in rows:
+        with suppress(BadCell):  # named when the row is read
+            found += _origins_ns(row, options)
+    return median_low(found) if found else None
+
+
+def _placed_by_scan(row: Row, origin_ns: int | None, options: ImportOptions) -> Row:
+    """The seconds in a scan's table count from the start of all that was scanned, which may not be what is imported."""
+    seconds = {end: _cell(row, f"{end}_s", _seconds) for end in ("start", "end") if f"{end}_s" in row}
+    if origin_ns is not None:
+        if any(abs(own_ns - origin_ns) > _ROUNDING_NS for own_ns in _origins_ns(row, options)):
+            raise BadCell("its seconds and its clock times disagree; correct both, or empty the ones that are wrong")
+        times = {f"{end}_time": f"{np.datetime64(origin_ns + round(at * 1e9), 'ns')}Z" for end, at in seconds.items()}
+        return {name: cell for name, cell in (row | times).items() if name not in ("start_s", "end_s")}
+    if "source" not in row or "start_time" in row:
+        return row
+    offset_s = _cell(row, "source_start_s", _seconds) or 0
+    return row | {"path": unguard(row["source"])} | {f"{end}_s": repr(at - offset_s) for end, at in seconds.items()}
+
+
 def _entry(row: Row, locate: Callable[[str], Source], options: ImportOptions, findings: Findings) -> Entry:
     split = split_named(row["split"]) if "split" in row else ""
     if split is None:
@@ -58,7 +104,8 @@ def _entry(row: Row, locate: Callable[[str], Source], options: ImportOptions, fi
     time = _time(row, options, findings)
     if "path" not in row and time is None:
         raise BadCell("it has neither a path nor a start and an end; fill them in, or remove the line")
-    label = clean_name(options.label) if options.label is not None else row.get("label", "")
+    written = unguard(row.get("label", "")) if "source" in row else row.get("label", "")
+    label = written if options.label is None else clean_name(options.label)
     source = _source(row, locate) if "path" in row else None
     return Entry(source, label, row.get("recording", ""), row.get("day", ""), split, time, _place(row, findings))
 
@@ -96,10 +143,14 @@ def _span(row: Row, unit: Any, names: tuple[str, str], parse: Callable[[str], An
     return Span(unit, start, end)
 
 
-def _time(row: Row, options: ImportOptions, findings: Findings) -> Span | None:
+def _clock(row: Row, options: ImportOptions) -> Callable[[str], int]:
     undated = "1970-01-01" if options.name_time and not options.names_give_dates else ""
     timezone = _cell(row, "timezone", units.zone_named) or options.timezone
-    clock = partial(units.clock_ns, day=row.get("day") or str(options.date or undated), timezone=timezone)
+    return partial(units.clock_ns, day=row.get("day") or str(options.date or undated), timezone=timezone)
+
+
+def _time(row: Row, options: ImportOptions, findings: Findings) -> Span | None:
+    clock = _clock(row, options)
     is_clock = units.is_clock(row.get("start", "") + row.get("end", ""))
     span = (
         _span(row, "sample", ("start_sample", "end_sample"), units.count)
@@ -111,7 +162,7 @@ def _time(row: Row, options: ImportOptions, findings: Findings) -> Span | None:
         return None
     if span.unit == "clock":
         if "timezone" not in row:
-            findings.assume(f"clock times that state no zone are in {timezone} (--timezone)")
+            findings.assume(f"clock times that state no zone are in {options.timezone} (--timezone)")
         written = [row[name] for name in ("start_time", "end_time", "start", "end") if name in row]
         if any(re.match(r"[^:]*:\d\d(?![:\d])", text) for text in written):
             if span.end == span.start:

@@ -46,7 +46,7 @@ def plan_import(
     """Plan the dataset, or refuse with every bad file that listing, reading and planning found."""
     findings.bad.update({source.name: found for source, found in probed.items() if isinstance(found, str)})
     parts = [part for found in probed.values() if not isinstance(found, str) for part in found]
-    plan = _plan_segments(listing, _agree(parts, options, listing.defaults, old, findings), options, findings)
+    plan = _plan_segments(listing, agree(parts, options, listing.defaults, old, findings), options, findings)
     header = plan.header
     classes = list(dict.fromkeys((*(old.classes if old else ()), *header.classes)))
     refuse_respelt(classes, "join them with --rename {1}={0}, or rename one to keep them apart")
@@ -198,7 +198,7 @@ def _header(segments: list[LabelledSpan], tracks: list[Track], classes: list[str
     )
 
 
-def _agree(
+def agree(
     parts: list[Part], options: ImportOptions, defaults: Mapping[str, Any], old: Header | None, findings: Findings
 ) -> list[Part]:
     """The parts that agree with most, with their metadata completed from `options`, then from `defaults`."""

@@ -5,13 +5,15 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from sagnac.data.importers import reading
 from sagnac.data.importers.inputs import BadFile, Entry, Findings, Source, Span, some
+from sagnac.data.importers.listing.folders import natural_order
 from sagnac.data.importers.reading import Part
 from sagnac.data.importers.reading.record import DamagedFile, Record
 from sagnac.data.units import FIRST_CLOCK_NS
@@ -187,6 +189,11 @@ class _Placer:
         self.starts_ns = [track.clock_at(0) or 0 for track in timed]
         self.latest_ends_ns = list(accumulate((track.clock_at(track.n_samples) or 0 for track in timed), max))
 
+    @cached_property
+    def _next_sources(self) -> dict[Source | None, Source]:
+        sources = sorted(filter(None, self.places), key=lambda source: [*map(natural_order, source.name.split("/"))])
+        return dict(pairwise(sources))
+
     def in_time(self, entry: Entry) -> list[Samples]:
         """The samples that `entry` covers: several runs, if it lies across a gap."""
         places, span = self.places[entry.source], entry.time
@@ -205,7 +212,12 @@ class _Placer:
             clock = Span("clock", start_ns + round(span.start * 1e9), start_ns + round(span.end * 1e9))
             return self._by_clock(clock, {place.track for place in places})
         start, stop = self.in_samples(entry, places[0])
-        if start < 0 or stop > (length := places[-1].in_file + places[-1].stop - places[-1].start):
+        length = places[-1].in_file + places[-1].stop - places[-1].start
+        if entry.runs_on and 0 <= start < length < stop and (after := self._next_sources.get(entry.source)):
+            parts = (entry.source, start, length), (after, 0, stop - length)
+            rows = (entry._replace(source=source, time=Span("sample", *ends)) for source, *ends in parts)
+            return [samples for row in rows for samples in self.in_time(row)]
+        if start < 0 or stop > length:
             raise _Outside(f"it spans samples {start:,} to {stop:,}, and the file has {length:,}")
         first, last = (bisect_right(places, end, key=lambda place: place.in_file) for end in (start, stop - 1))
         found = (
@@ -252,21 +264,34 @@ class _Placer:
         part, record, place = track.parts[0], track.first, entry.place
         if place is None:
             return 0, track.n_channels
-        first, end = place.start, place.end
         if place.unit == "m":
             if record.channel_spacing_m is None:
                 raise SagnacError(
                     f"{entry.row}: its range is in metres, and the file states no spacing; give --channel-spacing"
                 )
             first, end = _channels_within(place, record.start_m or 0.0, record.channel_spacing_m, track.n_channels)
-        elif place.unit == "middle":
-            first = (track.n_channels - end) // 2
-            end += first
-        elif part.holds_loop and end <= record.n_channels:
-            first, end = (edge - (edge > part.loop_channel) for edge in (first, end))
+        else:
+            first, end = _numbered(place, track.n_channels, part)
         if not 0 <= first < end <= track.n_channels:
             raise _Outside(f"its range along the fibre is not within the file's {record.n_channels:,} channels")
-        return int(first), int(end)
+        return first, end
+
+
+def _numbered(place: Span, n_channels: int, part: Part | None) -> tuple[int, int]:
+    first, end = int(place.start), int(place.end)
+    if place.unit == "middle":
+        return (n_channels - end) // 2, (n_channels - end) // 2 + end
+    if part and part.holds_loop and end <= part.record.n_channels:
+        return first - (first > part.loop_channel), end - (end > part.loop_channel)
+    return first, end
+
+
+def channels_of(place: Span, n_channels: int, name: str, part: Part | None = None) -> tuple[int, int]:
+    """The first and the end of the φ-OTDR channels that `--channels` names."""
+    first, end = _numbered(place, n_channels, part)
+    if not 0 <= first < end <= n_channels:
+        raise SagnacError(f"--channels: {name} has {n_channels:,} channels, counted from 0; give a range within them")
+    return first, end
 
 
 def _channels_within(place: Span, start_m: float, spacing_m: float, n_channels: int) -> tuple[int, int]:

@@ -257,9 +257,15 @@ def _causes() -> Iterator[None]:
 
 def read(record: Record, channels: slice | np.ndarray, start: int, stop: int) -> np.ndarray:
     """Samples `start` to `stop` of some channels, as (channel, time)."""
-    size = record.n_samples
+    size, count = record.n_samples, len(np.arange(record.n_channels)[channels])
+    if not count:
+        return np.empty((0, stop - start), record.dtype)
     if record.format in _READ_IN_SLABS:
         size = max(1, limits.SLAB_BYTES // (record.n_channels * np.dtype(record.dtype).itemsize))
+        # So much is read as it is: slabs around it would only be copied, and pushed out by the next read.
+        if count + 1 >= record.n_channels and 2 * (stop - start) >= size:
+            with _causes():
+                return _slab.__wrapped__(record, start, stop, 0)[channels]
     is_large = record.n_channels * record.n_samples > limits.SLAB_BYTES // 8
     pieces = []
     for first in range(start - start % size, stop, size):

@@ -1,0 +1,229 @@
+"""Joining hits into events, which may move along the fibre. Places are in channels here, and times in seconds."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+RAISED_DB = 6.0
+BEST_STEPS = 8
+"""An event's score rests on at most this many steps, so that a doubt does not become an alarm just by lasting."""
+RECENT_STEPS = 8
+SURE_SIGMAS = 3.5
+LEAST_SCATTER = 0.1
+"""Of a position, in channels."""
+
+
+class Moment(NamedTuple):
+    """When a step is, and where its first sample is stored."""
+
+    start_s: float
+    end_s: float
+    segment: int
+    sample: int
+    source: str
+    source_start_s: float
+
+
+class Sighting(NamedTuple):
+    """The hits of one step that see the same thing."""
+
+    first: int
+    last: int
+    """The channels of their windows."""
+    centre: float
+    reach: float
+    """How far from the centre it may be seen next."""
+    is_placed: bool
+    """False if no channel is raised, so that only the windows give its place."""
+    log_odds: float
+    excess_db: float
+    probabilities: list[float]
+
+
+def runs(mask: np.ndarray) -> list[tuple[int, int]]:
+    """The start and the stop of each run of true values."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist() if mask.any() else []
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def sight(
+    windows: np.ndarray, log_odds: np.ndarray, probabilities: np.ndarray, excess_db: np.ndarray, weights: np.ndarray
+) -> Iterator[Sighting]:
+    """Each hit, a window with `log_odds` above 0, is put down to the strongest disturbance in it."""
+    if not len(hits := np.flatnonzero(log_odds > 0)):
+        return
+    width = windows.shape[1]
+    # Channels count by how sure the windows around them are, or traffic beside a threat would draw it away.
+    support = np.bincount(windows[hits].ravel(), np.repeat(log_odds[hits], width), len(weights))
+    raised = np.flatnonzero((weights > RAISED_DB) & (support > 0))
+    disturbance = np.zeros(len(weights), int)
+    disturbance[raised] = np.cumsum(np.diff(raised, prepend=-2 * width - 2) > 1 + max(1, width // 4))
+    votes = disturbance[windows[hits, weights[windows[hits]].argmax(1)]]
+    groups: list[tuple[np.ndarray, np.ndarray | None]]
+    groups = [(hits[votes == number], np.flatnonzero(disturbance == number)) for number in np.unique(votes[votes > 0])]
+    for start, stop in runs(log_odds > 0):
+        if not votes[(hits >= start) & (hits < stop)].any():
+            groups.append((np.arange(start, stop), None))
+    for voters, disturbed in groups:
+        first, last = int(windows[voters].min()), int(windows[voters].max())
+        channels = np.arange(first, last + 1) if disturbed is None else disturbed
+        # A centre of mass in decibels: the strongest channel alone may be the one with least noise.
+        mass = np.maximum(weights[channels] - weights[channels].max() / 2, 0) + 1e-9
+        centre = float(np.average(channels, weights=mass * np.sqrt(support[channels])))
+        distance = np.abs(windows[voters].mean(1) - centre)
+        central = voters[distance <= max(distance.min(), width / 4)]
+        reach = float(np.ptp(channels)) / 2 + (disturbed is not None) * (0.5 + width / 8)
+        strength = float(log_odds[voters].max()), float(excess_db[channels].max())
+        yield Sighting(
+            first, last, centre, reach, disturbed is not None, *strength, probabilities[central].mean(0).tolist()
+        )
+
+
+@dataclass
+class Line:
+    """A least-squares line of place against time, as running sums."""
+
+    sums: list[float] = field(default_factory=lambda: [0.0] * 6)
+
+    def add(self, t: float, x: float) -> None:
+        self.sums = [old + new for old, new in zip(self.sums, (1, t, x, t * t, t * x, x * x), strict=True)]
+
+    @property
+    def slope(self) -> float:
+        """0 unless it stands out from the scatter."""
+        n, t, x, tt, tx, xx = self.sums
+        if n < 3 or (spread := tt - t * t / n) <= 0:
+            return 0.0
+        slope = (tx - t * x / n) / spread
+        scatter = max((xx - x * x / n - slope**2 * spread) / (n - 2), LEAST_SCATTER**2)
+        return slope if slope**2 * spread > SURE_SIGMAS**2 * scatter else 0.0
+
+    def at(self, time: float) -> float:
+        n, t, x, *_ = self.sums
+        return x / n + self.slope * (time - t / n)
+
+
+@dataclass
+class Track:
+    """One event so far. It takes no more room as it lasts."""
+
+    began: Moment
+    end_s: float
+    first: int
+    last: int
+    fault: str = ""
+    """For a fault of the fibre, its class."""
+    reach: float = 0.0
+    is_placed: bool = False
+    best: list[float] = field(default_factory=list)
+    alarm_s: float | None = None
+    excess_db: float = 0.0
+    probabilities: list[float] = field(default_factory=list)
+    """Summed over its sightings."""
+    line: Line = field(default_factory=Line)
+    recent: list[tuple[float, float]] = field(default_factory=list)
+    weighted: tuple[float, float] = (0.0, 0.0)
+    """The sums of place times weight, and of weight."""
+
+    @property
+    def score(self) -> float:
+        """The log odds of its best step or, if that is more, those of its k best summed and divided by √k."""
+        return float(max(np.cumsum(self.best) / np.sqrt(np.arange(1, len(self.best) + 1)), default=math.nan))
+
+    def place(self, time_s: float) -> float:
+        """On its course if it moves, and else where it was loudest."""
+        return self.line.at(time_s - self.began.start_s) if self.line.slope else self.weighted[0] / self.weighted[1]
+
+    @property
+    def course(self) -> Line:
+        line = Line()
+        for point in self.recent:
+            line.add(*point)
+        return line
+
+    def expected(self, time_s: float) -> float:
+        course = self.course
+        return course.at(time_s - self.began.start_s) if course.slope else self.recent[-1][1]
+
+    def extend(self, moment: Moment, seen: Sighting, threshold: float, is_shared: bool = False) -> None:
+        """While two events cross, the hits that they share say nothing of the place or class of either."""
+        self.end_s = moment.end_s
+        if not is_shared:
+            self._include(seen.first, seen.last, seen.excess_db, seen.probabilities, [seen.log_odds])
+            if seen.is_placed and not self.is_placed:
+                self.is_placed, self.line, self.recent, self.weighted = True, Line(), [], (0, 0)
+            if seen.is_placed == self.is_placed:
+                point = (moment.start_s + moment.end_s) / 2 - self.began.start_s, seen.centre
+                self.line.add(*point)
+                self.recent, self.reach, weight = (
+                    [*self.recent, point][-RECENT_STEPS:],
+                    seen.reach,
+                    1 + seen.excess_db**2,
+                )
+                self.weighted = self.weighted[0] + weight * seen.centre, self.weighted[1] + weight
+        if self.alarm_s is None and self.score > threshold:
+            self.alarm_s = moment.end_s
+
+    def absorb(self, other: "Track") -> None:
+        """`other`, which began no earlier, turns out to be part of this event."""
+        if other.is_placed > self.is_placed:
+            self.is_placed, self.line, self.weighted = True, Line(), (0, 0)
+        if other.is_placed == self.is_placed:
+            (n, t, x, tt, tx, xx), late = other.line.sums, other.began.start_s - self.began.start_s
+            moved = n, t + n * late, x, tt + 2 * late * t + n * late**2, tx + late * x, xx
+            self.line = Line([own + new for own, new in zip(self.line.sums, moved, strict=True)])
+            self.weighted = self.weighted[0] + other.weighted[0], self.weighted[1] + other.weighted[1]
+        self.alarm_s = min((time for time in (self.alarm_s, other.alarm_s) if time is not None), default=None)
+        self._include(other.first, other.last, other.excess_db, other.probabilities, other.best)
+
+    def _include(self, first: int, last: int, excess_db: float, probabilities: list[float], best: list[float]) -> None:
+        self.first, self.last, self.excess_db = (
+            min(self.first, first),
+            max(self.last, last),
+            max(self.excess_db, excess_db),
+        )
+        self.probabilities = np.add(self.probabilities or 0, probabilities).tolist()
+        self.best = sorted([*self.best, *best], reverse=True)[:BEST_STEPS]
+
+
+def follow(tracks: list[Track], moment: Moment, sightings: list[Sighting], threshold: float) -> list[Track]:
+    """The open `tracks`, oldest first, after one more step."""
+    if not sightings:
+        return tracks
+    middle_s = (moment.start_s + moment.end_s) / 2
+    expected = np.array([track.expected(middle_s) for track in tracks])[:, None]
+    centre, reach = np.array([(seen.centre, seen.reach) for seen in sightings]).T
+    distance = np.abs(expected - centre)
+    distance[distance > np.array([track.reach for track in tracks])[:, None] + reach] = np.inf
+    # Each track goes on in its nearest sighting. One that is left over starts a track, which may yet join another.
+    heirs: dict[int, list[Track]] = {}
+    for track, row in zip(tracks, distance, strict=True):
+        if np.isfinite(row.min()):
+            heirs.setdefault(int(row.argmin()), []).append(track)
+    absorbed, new = set(), []
+    for number, claimants in heirs.items():
+        distinct = claimants[:1]
+        for track in claimants[1:]:
+            if same := next((other for other in distinct if not _differ(track, other, middle_s)), None):
+                same.absorb(track)
+                absorbed.add(id(track))
+            else:
+                distinct.append(track)
+        for track in distinct:
+            track.extend(moment, sightings[number], threshold, is_shared=len(distinct) > 1)
+    for number, seen in enumerate(sightings):
+        if number not in heirs:
+            new.append(Track(moment, moment.end_s, seen.first, seen.last))
+            new[-1].extend(moment, seen, threshold)
+    return [track for track in tracks if id(track) not in absorbed] + new
+
+
+def _differ(one: Track, other: Track, time_s: float) -> bool:
+    """Whether two tracks whose hits meet are known to move differently, or to stand apart."""
+    speeds = one.course.slope, other.course.slope
+    is_apart = abs(one.expected(time_s) - other.expected(time_s)) > min(one.reach, other.reach)
+    is_crossing = abs(speeds[0] - speeds[1]) > max(map(abs, speeds)) / 2
+    return min(len(one.recent), len(other.recent)) >= 2 and (is_apart or is_crossing)
