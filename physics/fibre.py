@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 if TYPE_CHECKING:  # checking a scenario needs these forms, and should not wait for JAX
-    from jax import Array
+    import jax
 
 SPEED_OF_LIGHT_M_S = 299_792_458.0
 PHOTOELASTIC_FACTOR = 0.78
 """The share of a stretch that lengthens the optical path; the fall of the index cancels the rest."""
 
-Value = TypeVar("Value", float, np.ndarray, "Array")
+Value = TypeVar("Value", float, np.ndarray, "jax.Array")
 
 
 def travel_time_s(distance_m: Value, group_index: float) -> Value:

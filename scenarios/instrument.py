@@ -107,7 +107,8 @@ class Instrument:
         if plan.scenario.loop.enabled:
             taps = loop_taps(plan.scenario, self.cells_m, LONG_TAPS, coil_m=values["loop.delay_coil_m"])
             length = fft_length(strain.shape[1] + 2 * REFLECTED_SAMPLES)
-            loop_rad = loop.hear_window(strain, taps._replace(weights=cell_rad * taps.weights), plan.rate_hz, length)
+            change = strain - strain[:, :1]  # the loop is deaf to a static strain, whose rounding it would hear
+            loop_rad = loop.hear_window(change, taps._replace(weights=cell_rad * taps.weights), plan.rate_hz, length)
         sensors = self.setup.sensors(values, 0 if key is None else _key_words(key))
         return sensors.detect(Disturbance(_phase_to_each_cell(strain, cell_rad)), loop_rad, 0)[:2]
 
