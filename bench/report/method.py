@@ -158,8 +158,9 @@ def benchmark_facts(record: RunRecord) -> dict[str, str]:
         "Seeds": _seeds(record),
         "Preprocessing": _preprocessing(record, settings),
         "Choices": (
-            "Scales are fitted on training data. The built-in routes choose their parameters, the epoch to keep and "
-            "their calibration on validation data. Test data chooses only the threshold of the matched NAR."
+            "Networks choose the epoch to keep and their calibration on validation data. The SVMs and auto choose by "
+            "cross-validation within the training and validation data, and then learn from both. Test data fits no "
+            "scale, and chooses only the threshold of the matched NAR."
         ),
         "Latency": (
             "The median time for one segment after warm-up, on the machine that trained the route. Total runs from raw "

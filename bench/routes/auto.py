@@ -59,7 +59,7 @@ class AutoRoute(CrossValidated):
         for name in names:
             penalties[name], scores[name] = self._cross_validate(name, vectors[name], examples, folds)
         self.blend, fit = Blend.fit(scores, examples, self.task), Fit()
-        if self._wants_network(examples, folds, scores):
+        if self._wants_network(examples, scores):
             fit, scores[NETWORK] = self._train_network(examples, *folds[0])
             self._weigh_network(examples, folds[0][1], scores)
         everything = np.arange(len(examples))
@@ -164,18 +164,16 @@ class AutoRoute(CrossValidated):
         for train, held in folds:
             scores[:, held] = [member.scores(x[held]) for member in self._learn(name, x, examples.y, train, PENALTIES)]
         best = 0
-        if folds:
-            judge = HeldOut(examples, np.concatenate([held for _, held in folds]), self.task)
+        if judge := HeldOut.of(scores, examples, self.task):
             losses = [judge.calibrate(found).loss for found in scores]
             best = int(np.argmin([losses[0] - DECISIVE_NATS, *losses[1:]]))
         return [PENALTIES[best]], scores[best]
 
-    def _wants_network(self, examples: Examples, folds: Folds, scores: Mapping[str, np.ndarray]) -> bool:
-        if not folds:
+    def _wants_network(self, examples: Examples, scores: Mapping[str, np.ndarray]) -> bool:
+        held = HeldOut.of(scores.values(), examples, self.task)
+        if held is None or len(examples) < self.task.auto.network_segments:
             return False
-        held = np.concatenate([rows for _, rows in folds])
-        error = np.mean(self.blend.logits(scores)[held].argmax(axis=1) != examples.y[held])
-        return len(examples) >= self.task.auto.network_segments and error >= NETWORK_ERROR
+        return np.mean(self.blend.logits(scores)[held.rows].argmax(axis=1) != examples.y[held.rows]) >= NETWORK_ERROR
 
     def _new_network(self) -> Any:
         from sagnac.bench.routes.networks.builtin import robust_net  # Flax takes a second to load

@@ -29,6 +29,12 @@ def log_scores(probabilities: np.ndarray) -> np.ndarray:
 class HeldOut:
     """The labels of the held-out segments, and how much they prove."""
 
+    @classmethod
+    def of(cls, scores: Iterable[np.ndarray], examples: Examples, task: Task) -> "HeldOut | None":
+        """The segments that have all these scores; None if they are of one class, which any constant gets right."""
+        rows = np.flatnonzero(np.isfinite(np.sum([found[:, 0] for found in scores], axis=0)))
+        return cls(examples, rows, task) if len(set(examples.y[rows])) > 1 else None
+
     def __init__(self, examples: Examples, rows: np.ndarray, task: Task) -> None:
         y, self.rows = examples.y[rows], rows
         recordings = len(y) if examples.recordings is None else len(set(examples.recordings[rows]))
@@ -82,12 +88,10 @@ class Blend:
     @classmethod
     def fit(cls, scores: Scores, examples: Examples, task: Task) -> "Blend":
         """On the segments that every member held out. Without any, members count alike."""
-        rows = np.flatnonzero(np.isfinite(sum(found[:, 0] for found in scores.values())))
-        if not len(rows):
+        if (held := HeldOut.of(scores.values(), examples, task)) is None:
             return cls(dict.fromkeys(scores, 1 / len(scores)), dict.fromkeys(scores, 1.0), np.zeros(task.n_classes))
-        held = HeldOut(examples, rows, task)
         alone = {name: held.calibrate(found) for name, found in scores.items()}
-        guessing = held.loss(np.zeros((len(rows), task.n_classes)))[0]
+        guessing = held.loss(np.zeros((len(held.rows), task.n_classes)))[0]
         most = max(guessing - found.loss for found in alone.values())
         # A few unlucky segments must not silence every member, or all classes would tie.
         sharpness = {
@@ -96,7 +100,7 @@ class Blend:
             if most < DECISIVE_NATS or guessing - found.loss > LEAST_SHARE * most
         }
         while True:
-            calibrated = np.stack([scores[name][rows] * factor for name, factor in sharpness.items()])
+            calibrated = np.stack([scores[name][held.rows] * factor for name, factor in sharpness.items()])
             shares, bias, _ = held.solve(calibrated, 1 / len(calibrated), SHARE_SPREAD, held.fits_bias)
             if len(shares) == 1 or shares.min() > LEAST_SHARE * shares.sum():
                 return cls(dict(zip(sharpness, np.maximum(shares, LEAST_SHARE).tolist(), strict=True)), sharpness, bias)

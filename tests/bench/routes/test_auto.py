@@ -5,9 +5,11 @@ from sklearn.kernel_ridge import KernelRidge
 
 import sagnac
 from sagnac.bench.routes import members
+from sagnac.bench.routes.auto import AutoRoute
 from sagnac.bench.routes.blend import Blend
-from sagnac.bench.routes.interface import Examples, Task
+from sagnac.bench.routes.interface import Examples, Fit, Task
 from sagnac.bench.routes.members import Forest, Ridge
+from sagnac.bench.signals.rows import Rows
 
 CLASSES = ("background", "hum", "knock")
 
@@ -128,3 +130,35 @@ def test_a_deaf_sensor_does_no_harm():
     fibre, truth, loop = heard(30, 1)
     model = trained(*heard(10, 0), settings={"alignment.enabled": False})
     assert np.mean(model.probabilities(fibre, loop).argmax(1) == truth) > 0.97
+
+
+class Told:
+    """Stands in for the network. It reads the class from the first conditioned sample, or guesses."""
+
+    def __init__(self, knows):
+        self.knows, self.learnt = knows, []
+
+    def fit(self, train, validation):
+        self.learnt.append(len(train))
+        return Fit(size=1)
+
+    def refit(self, examples):
+        self.learnt.append(len(examples))
+
+    def predict_proba(self, x):
+        return 0.8 * np.eye(3)[x[:, 0, 0].astype(int) * self.knows] + 0.2 / 3
+
+
+@pytest.mark.parametrize(("knows", "least", "learnt"), [(True, 90, [60, 90]), (False, 90, [60]), (True, 91, [])])
+def test_the_network_is_kept_only_where_there_is_data_enough_and_it_helps(knows, least, learnt):
+    shape = {"n_channels": 1, "n_samples": 16, "n_raw_samples": 16, "branch_a": (0,), "branch_b": ()}
+    route, network = AutoRoute(Task(classes=CLASSES, auto={"network_segments": least}, **shape)), Told(knows)
+    route._new_network = lambda: network
+    x, y = np.random.default_rng(0).standard_normal((90, 1, 5 + 128 + 64 + 16)).astype(np.float32), np.arange(90) % 3
+    x[:, 0, -16] = y
+    _, held_out = route.cross_fit(examples := Examples(Rows.of(x), y), [(np.arange(60), np.arange(60, 90))])
+    route.refit(examples)
+    assert network.learnt == learnt
+    assert ("signals" in route.takes) == (len(learnt) == 2)
+    assert (held_out[60:].argmax(1) == y[60:]).all() == (len(learnt) == 2)
+    assert np.isnan(held_out[:60]).all()
