@@ -85,9 +85,22 @@ class RecordMaker:
                 felt.append(Field(plan, _event_of(plan, incident), first_cell, offset_s).window(window))
         fades_m = tuple(incident.position_m for incident in self.incidents if plan.scenario.fading.depth_db is not None)
         whole = range(self.first_cell, self.first_cell + replace(layout, channels=self.channels).cells)
-        otdr, sagnac, _ = set_scene(plan, day, self.name, first_cell, fades_m, whole).record(felt, window)
+        scene = set_scene(plan, day, self.name, first_cell, fades_m, whole)
+        if self._is_integrated:
+            scene = replace(scene, sensors=replace(scene.sensors, layout=replace(layout, quantity="strain_rate")))
+        otdr, sagnac, _ = scene.record(felt, window)
         _, channels, samples = block.shape
-        return Signals(otdr[None, :channels, :samples], None if sagnac is None else sagnac[None, :samples])
+        otdr, gained = otdr[:channels, :samples], None
+        if self._is_integrated:
+            otdr = np.cumsum(otdr, axis=1, dtype=float)
+            gained = otdr[:, -1]
+        return Signals(otdr[None], None if sagnac is None else sagnac[None, :samples], note=gained)
+
+    @property
+    def _is_integrated(self) -> bool:
+        """Combining weights change between windows, and with them the phase's offset. Its steps do not."""
+        layout = self.plan.geometry.layout
+        return layout.quantity in ("phase", "strain") and (layout.frequencies > 1 or layout.receiver == "diversity")
 
     def table(self) -> pd.DataFrame:
         row = {"label": "", "recording": self.name, "day": self.plan.day_name(0), "start_m": self.channels_m[0]}
@@ -98,20 +111,25 @@ class RecordMaker:
     def event_list(self) -> list[dict[str, Any]]:
         return [self._describe(incident) for incident in self.incidents]
 
-    def join_windows(self, store: Path) -> None:
-        """Each window is unwrapped by itself. Add the whole turns that make it go on from the one before."""
+    def join_windows(self, store: Path, gains: list[Any]) -> None:
+        """Make each window go on from the one before: by whole turns, or by what each integrated tile has gained."""
         layout, otdr = self.plan.geometry.layout, zarr.open_array(store / "otdr", mode="r+")
         if layout.quantity not in ("phase", "strain"):
             return
-        turn = np.float32(TURN_RAD * output_per_rad(self.plan))
-        for channel in range(0, self.channels, layout.channels):
+        turn, firsts = np.float32(TURN_RAD * output_per_rad(self.plan)), range(0, self.channels, layout.channels)
+        for column, channel in enumerate(firsts):
             last = None
-            for sample in range(0, self.samples, layout.samples):
+            ends = np.cumsum(gains[column :: len(firsts)], axis=0)[..., None] if self._is_integrated else None
+            for window, sample in enumerate(range(0, self.samples, layout.samples)):
                 region = (0, slice(channel, channel + layout.channels), slice(sample, sample + layout.samples))
                 tile = np.array(otdr[region])
-                if last is not None and (turns := np.round((last - tile[:, :1]) / turn)).any():
-                    tile += turn * turns
-                    otdr[region] = tile
+                if last is not None:
+                    shift = (
+                        turn * np.round((last - tile[:, :1]) / turn) if ends is None else ends[window] - tile[:, -1:]
+                    )
+                    if shift.any():
+                        tile += shift
+                        otdr[region] = tile
                 last = tile[:, -1:]
 
     def _describe(self, incident: Incident) -> dict[str, Any]:

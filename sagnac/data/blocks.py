@@ -30,6 +30,8 @@ class Signals:
     sagnac: np.ndarray | None = None
     columns: Mapping[str, Any] = field(default_factory=dict)
     """Per-segment values that only come with the signals, kept from each segment's first block."""
+    note: np.ndarray | None = None
+    """What the dataset's finishing step needs to know of this block."""
 
 
 def blocks_of(header: Header, chunks: tuple[int, int, int]) -> list[Block]:

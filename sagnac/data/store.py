@@ -38,12 +38,12 @@ def write_dataset(
     chunks: tuple[int, int, int] | None = None,
     threads: int = 1,
     count_faults: bool = False,
-    finish: Callable[[Path], None] | None = None,
+    finish: Callable[[Path, list[Any]], None] | None = None,
 ) -> xr.Dataset:
     """Write a dataset whose per-segment columns are `table` and whose signals `fill` makes, and open it.
 
     An interrupted write with the same `recipe` resumes. `count_faults` adds the attribute `health`. `finish` may
-    amend the signals before the store takes its name, and must be safe to repeat.
+    amend the signals, given each block's note, before the store takes its name, and must be safe to repeat.
     """
     path = output_path(output, "dataset.zarr")
     chunks = chunks or chunk_shape(header)
@@ -54,7 +54,7 @@ def write_dataset(
         arrays = _signal_arrays(draft.path, header, chunks, fresh=not any(draft.done.glob("*.json")))
         write = partial(_write_block, arrays, fill, count_faults)
         found = run_units(write, blocks, description, draft.done, threads=threads)
-        attrs = header_attrs(header)
+        attrs, notes = header_attrs(header), [result.pop("note", None) for result in found]
         if count_faults:
             attrs["health"] = total_faults(header, blocks, [result.pop("faults") for result in found])
         columns = {name: ("segment", values) for name, values in _completed(table, blocks, found).items()}
@@ -62,7 +62,7 @@ def write_dataset(
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             xr.Dataset(columns, attrs=attrs).to_zarr(draft.path, mode="a", consolidated=True, zarr_format=3)
         if finish is not None:
-            finish(draft.path)
+            finish(draft.path, notes)
     return schema.open_dataset(path)
 
 
@@ -115,7 +115,7 @@ def _write_block(
     if signals.sagnac is not None and block.channels.start == 0:
         arrays["sagnac"][block.segments, block.samples] = np.asarray(signals.sagnac)
     found: dict[str, Any] = {name: np.asarray(values) for name, values in signals.columns.items()}
-    return found | ({"faults": block_faults(block, signals)} if count_faults else {})
+    return found | {"note": signals.note} | ({"faults": block_faults(block, signals)} if count_faults else {})
 
 
 def _completed(table: pd.DataFrame, blocks: list[Block], found: list[dict[str, Any]]) -> dict[str, np.ndarray]:

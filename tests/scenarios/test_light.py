@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import sagnac
+from sagnac.scenarios import simulate
 
 STEADY = {
     "laser": {"linewidth_hz": 0, "drift_hz_s": 0},
@@ -82,3 +83,17 @@ def test_a_polarization_fade_takes_the_same_share_of_one_frequency_and_of_four(f
     one, four = kept(1), kept(4)
     assert np.quantile(four, 0.1) < 0.5
     assert np.quantile(np.abs(four / one - 1), 0.75) < 0.1
+
+
+@pytest.mark.parametrize("receiver", [{"frequencies": 4}, {"kind": "diversity"}])
+def test_combining_leaves_no_seam_between_a_records_windows(small, monkeypatch, receiver):
+    monkeypatch.setattr(simulate, "TILE_CELL_SAMPLES", 12 * 10 * 2000)
+    settings = {"instrument.channels": 20, "events.gain": 0, "fading.severity": 1, "laser.drift_hz_s": 2e5}
+    quiet = {"receiver": receiver | {"phase_noise_rad_rthz": 1e-6, "bits": 16}}
+    phase_rad, rate = (
+        small(settings | quiet | {"instrument.quantity": quantity}, record_s=0.9, still=True)["otdr"].values[0]
+        for quantity in ("phase", "strain_rate")
+    )
+    steps_rad = np.diff(phase_rad)
+    assert np.abs(steps_rad[:, 1999::2000]).mean() < 1.5 * np.abs(steps_rad).mean()
+    np.testing.assert_allclose(steps_rad, rate[:, 1:] * 9.2845e7 / 10_000, atol=1e-6)

@@ -86,7 +86,7 @@ def write_imported(
         overwrite=overwrite,
         threads=2,
         count_faults=True,
-        finish=lambda _: last_check(),
+        finish=lambda *_: last_check(),
     )
 
 
