@@ -54,7 +54,7 @@ def detuning(axes):
 
 
 def linewidth(axes):
-    walk, gauges_m = np.asarray(laser.phase_walk(np.uint32([0, 1]), 0, 0, (51, COUNT))), np.arange(5, 51, 5)
+    walk, gauges_m = np.asarray(laser.phase_walk(np.uint32([0, 1]), 0, 0, (51, COUNT), 1).at(0)), np.arange(5, 51, 5)
     found = laser.phase_noise_variance_rad2(1e3, 1.0, INDEX) * (walk[gauges_m] - walk[0]).var(axis=1)
     overlay(axes, gauges_m, 1e3 * found, 1e3 * 2 * np.pi * 1e3 * 2 * INDEX * gauges_m / C_M_S)
     axes.set(title="Laser of 1 kHz", xlabel="gauge (m)", ylabel="phase variance (0.001 rad²)")

@@ -1,14 +1,13 @@
 """Ambient ground motion: a few waveforms, each with its pattern of strain along the whole fibre."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
 from sagnac.physics import multirate
+from sagnac.physics.kernels import kernel
 from sagnac.physics.loop import Taps, tap_responses
 from sagnac.physics.noise import Index, white_noise
 from sagnac.physics.polarization import Scalar
@@ -31,18 +30,20 @@ class Ambient(NamedTuple):
     """With weights on each waveform."""
 
 
-@partial(jax.jit, static_argnames=("rate_hz", "factor", "samples"))
+@kernel("rate_hz", "factor", "samples")
 def ambient_motion(
     ambient: Ambient,
     first_sample: Index,
     advance_s: Scalar,
     line_phases_rad: Float[Array, " line"],
+    events_rad: Float[Array, " time"],
     rate_hz: float,
     factor: int,
     samples: int,
-) -> tuple[Float[Array, "waveform time"], Float[Array, " time"]]:
-    """The waveforms but the last, which only the loop hears, and the loop's phase, `factor` times as fast.
+) -> tuple[Float[Array, "waveform time"], Float[Array, " time-1"]]:
+    """The waveforms but the last, which only the loop hears; and from the second sample on, all that the loop hears.
 
+    Both are `factor` times as fast as `rate_hz`.
     They start `advance_s` after the low-rate sample `first_sample`, where the lines have `line_phases_rad`. Windows
     join as well as the noise's filter dies out within the FFT's margin.
     """
@@ -57,7 +58,7 @@ def ambient_motion(
     amplitudes = _with_loop(ambient.line_amplitudes, ambient.line_hz, ambient.loop)
     lines = sum_lines(amplitudes, ambient.line_hz, line_phases_rad, (jnp.arange(needed) - before) / rate_hz)
     motion = multirate.upsample(jnp.delete(noise + lines, -2, axis=0), factor, samples)
-    return motion[:-1], motion[-1]
+    return motion[:-1], (motion[-1] + events_rad)[1:]
 
 
 def _with_loop(spectra: Array, frequency_hz: Array, taps: Taps) -> Array:

@@ -1,18 +1,19 @@
 """The φ-OTDR from end to end: the phases that strain puts on a stretch of fibre in, its stored channels out."""
 
 import math
-from dataclasses import dataclass
-from functools import partial, reduce
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Complex, Float
 
 from sagnac.physics import polarization, receivers
-from sagnac.physics.backscatter import backscatter
-from sagnac.physics.laser import phase_walk
+from sagnac.physics.backscatter import Phases, backscatter, block_cells
+from sagnac.physics.kernels import apart, kernel
+from sagnac.physics.laser import Walk, phase_walk
 from sagnac.physics.noise import white_noise
 from sagnac.physics.trigonometry import phasor, sum_lines, unwrap, wrap
 
@@ -105,46 +106,69 @@ class Moment(NamedTuple):
     """(2,), the lead-in's rotation at the window's two ends."""
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Perturbation(Phases):
+    """The phase of each cell's echo, less its static part: the strain's and the laser's.
+
+    Its parts are added inside the coherent sum, a cell of each block at a time, so that the whole is never stored.
+    """
+
+    disturbance: Disturbance
+    walk: Walk
+    step_rad: Any
+    drift_rad: Any
+    """(1, time), in one cell."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.disturbance.phase_rad.shape)
+
+    def __getitem__(self, rows: slice) -> Float[Array, "block time"]:
+        phase_rad, patterns_rad, waveforms = self.disturbance
+        phase_rad = phase_rad[rows] + jnp.arange(len(phase_rad))[rows, None] * self.drift_rad
+        for pattern_rad, waveform in zip(patterns_rad, waveforms, strict=True):
+            phase_rad = phase_rad + pattern_rad[rows, None] * waveform[None, :]
+        return phase_rad + self.step_rad * self.walk.at(rows.start)[: len(phase_rad)]
+
+
+@kernel("layout")
 def interrogate(
     disturbance: Disturbance, stretch: Stretch, laser: Laser, detector: Detector, moment: Moment, layout: Layout
 ) -> tuple[Float[Array, "channel sample"], Float[Array, " cell"]]:
-    """The stored channels, and the share of each cell's echo that matches the oscillator.
-
-    The steps are compiled apart: given the whole, XLA repeats the coherent sum for each of its uses.
-    """
-    phase_rad = _perturbation(disturbance, laser, stretch.first_cell, moment)
-    weights, efficiency = _weights(stretch, moment, layout)
-    ends = backscatter(weights, phase_rad, layout.pulse_cells, layout.tap_cells)
-    streams = 1 if layout.receiver == "direct" else len(ends) // 2
-    first_row = streams * (stretch.first_cell // layout.tap_cells)
-    noise = white_noise(detector.key, first_row, moment.first_sample, (streams * ends.shape[1], ends.shape[2]))
+    """The stored channels, and the share of each cell's echo that matches the oscillator."""
+    layout = replace(layout, samples=disturbance.phase_rad.shape[1] - 1)
+    weights, change, efficiency, laser_phase = apart(_prepare, stretch, laser, moment, layout)
+    phase_rad = Perturbation(disturbance, *laser_phase)
+    field = apart(backscatter, weights, phase_rad, layout.pulse_cells, layout.tap_cells, change)
+    streams = 1 if layout.receiver == "direct" else len(field)
+    noise = apart(_noise, detector.key, stretch.first_cell, moment.first_sample, streams, field.shape[1], layout)
     if layout.receiver == "direct":
-        return _detect_directly(ends, noise, detector, layout), efficiency
-    field = _detect_coherently(ends, noise, phase_rad, detector, layout)
+        return _detect_directly(field, noise, detector, layout), efficiency
+    field = apart(_detect_coherently, field, noise, phase_rad, detector, layout)
     if layout.quantity == "intensity":
         return receivers.power(field).sum(axis=0)[:, 1:], efficiency
-    return _to_quantity(_demodulate(field, stretch.reflectivity, layout), detector.output_scale, layout), efficiency
+    wrapped_rad = apart(_demodulate, field, stretch.reflectivity, layout)
+    phase = wrap(jnp.diff(wrapped_rad)) if layout.quantity == "strain_rate" else unwrap(wrapped_rad[:, 1:])
+    return detector.output_scale * phase, efficiency
 
 
-@jax.jit
-def _perturbation(disturbance: Disturbance, laser: Laser, first_cell: Any, moment: Moment) -> Float[Array, "cell time"]:
-    """The phase of each cell's echo, less its static part: the strain's and the laser's."""
-    cells, samples = disturbance.phase_rad.shape
-    walk = phase_walk(laser.key, first_cell, moment.first_sample, (cells, samples))
-    drift_rad = sum_lines(laser.drift_rad, laser.drift_cycles, moment.drift_phases_rad, jnp.arange(float(samples)))
-    phase_rad = disturbance.phase_rad + laser.step_rad * walk + jnp.arange(cells)[:, None] * drift_rad
-    for pattern_rad, waveform in zip(disturbance.patterns_rad, disturbance.waveforms, strict=True):
-        phase_rad = phase_rad + pattern_rad[:, None] * waveform[None, :]
-    return phase_rad
+def _prepare(stretch: Stretch, laser: Laser, moment: Moment, layout: Layout) -> tuple[Any, ...]:
+    """`_weights`, and the laser's part of a `Perturbation`."""
+    block, time = block_cells(layout.tap_cells), jnp.arange(layout.samples + 1.0)
+    shape = -(-layout.cells // block), len(time)
+    walk = phase_walk(laser.key, stretch.first_cell // block, moment.first_sample, shape, block)
+    drift_rad = sum_lines(laser.drift_rad, laser.drift_cycles, moment.drift_phases_rad, time)
+    return *_weights(stretch, moment, layout), (walk, laser.step_rad, drift_rad)
 
 
-@partial(jax.jit, static_argnames="layout")
 def _weights(
     stretch: Stretch, moment: Moment, layout: Layout
-) -> tuple[Complex[Array, "end_and_branch cell"], Float[Array, " cell"]]:
-    """Each cell's static echo at the window's two ends, and its efficiency.
+) -> tuple[Complex[Array, "branch cell"], Complex[Array, "branch cell"], Float[Array, " cell"]]:
+    """Each cell's static echo at the window's start, its change by the end, and its efficiency.
 
-    A branch is one frequency in one received polarization. The frequencies share the light.
+    A branch is one frequency in one received polarization. The frequencies share the light. The state of
+    polarization is slow, so the echo goes linearly from one end to the other.
     """
     lead_in = polarization.apply(polarization.rotation(stretch.wander_axis, moment.wander_rad), stretch.lead_in)
     returned = polarization.round_trip(polarization.apply(stretch.forward[None], lead_in[:, None]))
@@ -152,47 +176,47 @@ def _weights(
     states = polarization.fade(states, stretch.severity, stretch.held[None, :], stretch.depth_db)
     received = states.swapaxes(1, 2)[:, : 1 if layout.receiver == "coherent" else 2, None]
     weights = received * stretch.reflectivity[None, None] / math.sqrt(layout.pulse_cells * layout.frequencies)
-    return weights.reshape(-1, layout.cells), receivers.power(states[..., 0]).mean(axis=0)
+    first, last = weights.reshape(2, -1, layout.cells)
+    return first, last - first, receivers.power(states[..., 0]).mean(axis=0)
 
 
-def _between(ends: Complex[Array, "end_and_branch tap time"]) -> Complex[Array, "branch tap time"]:
-    """The state of polarization is slow, so the field goes linearly from that of one end to that of the other."""
-    first, last = jnp.split(ends, 2)
-    share = jnp.arange(ends.shape[-1])[None, None, :] / (ends.shape[-1] - 1)
-    return first + lax.complex(share * (last - first).real, share * (last - first).imag)
+def _noise(
+    key: Any, first_cell: Any, first_sample: Any, streams: int, taps: int, layout: Layout
+) -> Complex[Array, "row time"]:
+    """A row for each stream of each tap, numbered along the whole fibre."""
+    return white_noise(
+        key, streams * (first_cell // layout.tap_cells), first_sample, (streams * taps, layout.samples + 1)
+    )
 
 
-@partial(jax.jit, static_argnames="layout")
 def _detect_directly(
-    ends: Complex[Array, "end_and_branch tap time"],
+    field: Complex[Array, "branch tap time"],
     noise: Complex[Array, "tap time"],
     detector: Detector,
     layout: Layout,
 ) -> Float[Array, "channel sample"]:
-    intensity = reduce(jnp.add, receivers.power(_between(ends)))
+    intensity = reduce(jnp.add, receivers.power(field))
     if layout.spare_channels:
         intensity, noise = receivers.smear(intensity, detector.crosstalk), noise[1:-1]
     levels = (detector.level_counts, detector.offset_counts, detector.noise_counts, detector.shot_counts)
     return receivers.detect_directly(intensity, noise.real, *levels, layout.bits)[:, 1:]
 
 
-@partial(jax.jit, static_argnames="layout")
 def _detect_coherently(
-    ends: Complex[Array, "end_and_branch tap time"],
+    field: Complex[Array, "branch tap time"],
     noise: Complex[Array, "tap_and_branch time"],
-    phase_rad: Float[Array, "cell time"],
+    phase_rad: Perturbation,
     detector: Detector,
     layout: Layout,
 ) -> Complex[Array, "branch tap time"]:
-    field = _between(ends)
     branches, taps, samples = field.shape
     # Circular noise is the same in any frame. In the tap's own, it does not depend on where the stretch starts.
-    frame = phasor(phase_rad[:: layout.tap_cells][None, :taps])
+    block = block_cells(layout.tap_cells)
+    frame = phasor(phase_rad[0::block][None, :: layout.tap_cells // block][:, :taps])
     noise = noise.reshape(taps, branches, samples).swapaxes(0, 1) * frame
     return receivers.digitise(field + detector.quadrature_noise * noise, detector.full_scale, layout.bits)
 
 
-@partial(jax.jit, static_argnames="layout")
 def _demodulate(
     field: Complex[Array, "branch tap time"], reflectivity: Complex[Array, "frequency cell"], layout: Layout
 ) -> Float[Array, "channel time"]:
@@ -201,10 +225,3 @@ def _demodulate(
     combined = receivers.combine(field, jnp.pad(speckle, ((0, len(field) - len(speckle)), (0, 0))))
     gauge_taps, channel_taps = layout.gauge_cells // layout.tap_cells, layout.channel_cells // layout.tap_cells
     return receivers.gauge_phase(combined, gauge_taps, channel_taps)
-
-
-@partial(jax.jit, static_argnames="layout")
-def _to_quantity(
-    wrapped_rad: Float[Array, "channel time"], scale: polarization.Scalar, layout: Layout
-) -> Float[Array, "channel sample"]:
-    return scale * (wrap(jnp.diff(wrapped_rad)) if layout.quantity == "strain_rate" else unwrap(wrapped_rad[:, 1:]))

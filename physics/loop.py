@@ -1,7 +1,6 @@
 """The Sagnac loop: its response to a disturbance, its three ports and their demodulator."""
 
 import math
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +11,7 @@ from jaxtyping import Complex, Float
 from numpy.polynomial import chebyshev
 
 from sagnac.physics.fibre import Value, travel_time_s
+from sagnac.physics.kernels import apart, kernel
 from sagnac.physics.noise import Index, Key, white_noise
 from sagnac.physics.polarization import Scalar
 from sagnac.physics.trigonometry import TURN_RAD, angle, cos_sin, phasor, rfft_frequencies_hz, unwrap
@@ -76,7 +76,7 @@ def hear(
     return (spectra * tap_responses(frequency_hz, taps)).sum(axis=0)
 
 
-@partial(jax.jit, static_argnames=("rate_hz", "length"))
+@kernel("rate_hz", "length")
 def hear_window(added_rad: Float[Array, "cell time"], taps: Taps, rate_hz: float, length: int) -> Float[Array, " time"]:
     """The loop's phase from the round-trip phase that each cell adds, by an FFT of `length`.
 
@@ -84,7 +84,7 @@ def hear_window(added_rad: Float[Array, "cell time"], taps: Taps, rate_hz: float
     """
     samples = added_rad.shape[1]
     before, after = (length - samples) // 2, (length - samples + 1) // 2
-    tapped_rad = jnp.matmul(taps.weights, added_rad, precision="highest")
+    tapped_rad = taps.weights @ added_rad
     fade = np.interp(np.arange(length), [0, before / 2, length - after / 2, length], [0, 1, 1, 0])
     extended = jnp.pad(tapped_rad, ((0, 0), (before, after)), "reflect", reflect_type="odd")
     spectra = jnp.fft.rfft(extended * np.sin(np.pi / 2 * fade, dtype=np.float32)[None, :] ** 2)
@@ -102,13 +102,13 @@ def port_intensities(
 def demodulate(intensities: Float[Array, "3 time"]) -> Float[Array, " time"]:
     """The phase, taking the ports as ideal. Their errors remain as an offset and a slight distortion."""
     middle, ahead, behind = intensities
-    return unwrap(angle(lax.complex(2 * middle - ahead - behind, math.sqrt(3) * (behind - ahead)))[None, :])[0]
+    return unwrap(apart(angle, lax.complex(2 * middle - ahead - behind, math.sqrt(3) * (behind - ahead)))[None, :])[0]
 
 
-@jax.jit
+@kernel()
 def listen(
     phase_rad: Float[Array, " time"], gain: Scalar, ports: Ports, key: Key, first_sample: Index
 ) -> Float[Array, " time"]:
     """The stored phase of a loop that hears `phase_rad` with this gain."""
     noise = white_noise(key, 0, first_sample, (2, len(phase_rad)))
-    return demodulate(port_intensities(gain * phase_rad, ports, jnp.concatenate([noise.real, noise.imag[:1]])))
+    return demodulate(apart(port_intensities, gain * phase_rad, ports, jnp.concatenate([noise.real, noise.imag[:1]])))

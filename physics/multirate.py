@@ -10,8 +10,8 @@ from jaxtyping import Float
 TAPS = 12
 KAISER_BETA = 5.8
 USABLE_SHARE = 0.35
-"""Of the lower rate. Up to this frequency, interpolation errs by 0.2% at most."""
-FACTORS = (32, 16, 8, 4)
+"""Of the lower rate. Up to this frequency, interpolation errs by 0.4% at most."""
+FACTORS = (16, 8, 4)
 LEAST_RATE_HZ = 250.0
 
 

@@ -1,12 +1,10 @@
 """Noise addressed by place: the draw for a row and a sample is the same in whichever window it is asked for."""
 
-from functools import partial
-
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Complex, Int, UInt32
 
+from sagnac.physics.kernels import kernel
 from sagnac.physics.trigonometry import TURN_RAD, cos_sin
 
 Key = UInt32[Array, "2"]
@@ -34,7 +32,7 @@ def _hash(word: Array, *keys: Array) -> Array:
     return word
 
 
-@partial(jax.jit, static_argnames="shape")
+@kernel("shape")
 def white_noise(key: Key, first_row: Index, first_sample: Index, shape: tuple[int, int]) -> Complex[Array, "row time"]:
     """Gaussian noise whose real and imaginary parts are independent, each of variance 1."""
     size, direction = (

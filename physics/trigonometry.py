@@ -10,8 +10,10 @@ from jax import Array, lax
 from jaxtyping import Complex, Float
 from numpy.polynomial import Chebyshev, Polynomial
 
+from sagnac.physics.kernels import apart
+
 TURN_RAD = 2 * math.pi
-RUN_SAMPLES = 32
+RUN_SAMPLES = range(16, 49)
 
 
 def fit_series(function: Callable[[np.ndarray], np.ndarray], limit: float, degree: int) -> list[float]:
@@ -90,14 +92,15 @@ def wrap(phase_rad: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 def unwrap(phase_rad: Float[Array, "row time"]) -> Float[Array, "row time"]:
     """Add whole turns so that no step in time exceeds half a turn. Noise that does so leaves a slip."""
     jumps = jnp.round(jnp.diff(phase_rad, prepend=phase_rad[:, :1]) / TURN_RAD)
-    return phase_rad - TURN_RAD * running_sum(jumps)
+    return phase_rad - TURN_RAD * apart(running_sum, jumps)
 
 
 def running_sum(values: Float[Array, "row time"]) -> Float[Array, "row time"]:
     """`cumsum` along the rows, as products with a triangle: several times quicker on a CPU."""
     rows, samples = values.shape
-    runs = jnp.pad(values, ((0, 0), (0, -samples % RUN_SAMPLES))).reshape(rows, -1, RUN_SAMPLES)
-    sums = runs @ np.tri(RUN_SAMPLES, dtype=np.float32).T
+    run = next((size for size in RUN_SAMPLES[::-1] if samples % size == 0), RUN_SAMPLES[-1])
+    runs = jnp.pad(values, ((0, 0), (0, -samples % run))).reshape(rows, -1, run)
+    sums = (runs.reshape(-1, run) @ np.tri(run, dtype=np.float32).T).reshape(runs.shape)
     if runs.shape[1] > 1:
         sums = sums + jnp.pad(running_sum(sums[:, :-1, -1]), ((0, 0), (1, 0)))[..., None]
     return sums.reshape(rows, -1)[:, :samples]

@@ -1,10 +1,8 @@
 """The axial strain that a source puts on the fibre, through soil or along a fence, and what each sensor gets of it."""
 
 import math
-from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -12,6 +10,7 @@ from jaxtyping import Complex, Float
 
 from sagnac.physics import multirate
 from sagnac.physics.ground import Soil, load_displacement_m_n, rayleigh_displacement_m_n
+from sagnac.physics.kernels import kernel
 from sagnac.physics.loop import Taps, hear
 from sagnac.physics.polarization import Scalar
 from sagnac.physics.trigonometry import TURN_RAD, cos_sin, phasor, rfft_frequencies_hz
@@ -76,7 +75,7 @@ class Felt(NamedTuple):
     """(channel,), of each gauge where nothing fades."""
 
 
-@jax.jit
+@kernel()
 def transfer(
     frequency_hz: Float[Array, " frequency"], edges_m: Float[Array, " edge"], across_m: Scalar, medium: Medium
 ) -> Complex[Array, "edge-1 frequency"]:
@@ -97,7 +96,7 @@ def transfer(
     return _within_reach(centres_m, medium) * absorbed * averaged * phasor(-wavenumber * along_m)
 
 
-@jax.jit
+@kernel()
 def strain_statistics(
     band_hz: Float[Array, " band"],
     band_power: Float[Array, " band"],
@@ -108,49 +107,46 @@ def strain_statistics(
     """For a source of this spectrum: the covariance of the metres' strains, and their power in each band."""
     strain = transfer(band_hz, edges_m, across_m, medium) * jnp.sqrt(band_power)[None, :]
     parts = jnp.concatenate([strain.real, strain.imag], axis=1)
-    return jnp.matmul(parts, parts.T, precision="highest"), (strain.real**2 + strain.imag**2).sum(axis=0)
+    return parts @ parts.T, (strain.real**2 + strain.imag**2).sum(axis=0)
 
 
-@jax.jit
+@kernel()
 def gauge_variances(
     weights: Float[Array, "gauge part metre"], covariance: Float[Array, "metre metre"]
 ) -> Float[Array, " gauge"]:
     """The variances of each gauge's parts, which are weighted sums of the metres' strains, added up."""
-    return (jnp.matmul(weights, covariance, precision="highest") * weights).sum(axis=(1, 2))
+    return (weights @ covariance * weights).sum(axis=(1, 2))
 
 
 def fence_response(frequency_hz: np.ndarray, mode_hz: float, damping: float, gain: float) -> np.ndarray:
     """A panel's first mode, which raises the source by `gain` at `mode_hz` and leaves other frequencies alone."""
     ratio = frequency_hz / mode_hz
-    friction = 2j * damping * ratio
-    return 1 + (gain - 1) * friction / (1 - ratio**2 + friction)
+    friction, stiffness = 2 * damping * ratio, 1 - ratio**2
+    lift = (gain - 1) * friction / (friction**2 + stiffness**2)
+    return 1 + lift * friction + 1j * (lift * stiffness)
 
 
-@partial(jax.jit, static_argnames="rate_hz")
+@kernel("rate_hz")
 def strain_spectra(
     points: Points, edges_m: Float[Array, " edge"], medium: Medium, rate_hz: float
 ) -> Complex[Array, "edge-1 frequency"]:
     """The spectrum of each metre's strain, from all the points."""
     frequency_hz = rfft_frequencies_hz(points.forces_n.shape[1], rate_hz)
-    advance = phasor(TURN_RAD * frequency_hz * points.advance_s)
 
     def radiated(point: Any) -> Array:
-        spectrum = jnp.fft.rfft(points.forces_n[point]) * advance
+        spectrum = _spectrum(points, point, rate_hz)
         along_m, across_m = edges_m - points.along_m[point], points.across_m[point]
         if isinstance(medium.material, Fence):
             return transfer(frequency_hz, along_m, across_m, medium) * spectrum[None, :]
         moved_m = rayleigh_displacement_m_n(frequency_hz, along_m, across_m, medium.material)
         return moved_m * _within_reach(along_m, medium)[:, None] * spectrum[None, :]
 
-    if len(points.forces_n) == 1:
-        total = radiated(0)
-    else:
-        nothing = jnp.zeros_like(jax.eval_shape(radiated, 0))
-        total = lax.fori_loop(0, points.used, lambda point, total: total + radiated(point), nothing)
+    nothing = jnp.zeros((len(edges_m) - isinstance(medium.material, Fence), len(frequency_hz)), jnp.complex64)
+    total = lax.fori_loop(0, points.used, lambda point, total: total + radiated(point), nothing)
     return total if isinstance(medium.material, Fence) else jnp.diff(total, axis=0)
 
 
-@jax.jit
+@kernel()
 def load_strain(load: Load, edges_m: Float[Array, " edge"], medium: Medium) -> Float[Array, "edge-1 time"]:
     """The mean strain of each metre under a weight on soil."""
     soil, along_m = medium.material, edges_m[:, None] - load.along_m[None, :]
@@ -159,9 +155,10 @@ def load_strain(load: Load, edges_m: Float[Array, " edge"], medium: Medium) -> F
     return jnp.diff(moved_m * _within_reach(along_m, medium) * load.force_n[None, :], axis=0)
 
 
-@partial(jax.jit, static_argnames=("rate_hz", "factor", "lead", "samples"))
+@kernel("rate_hz", "factor", "lead", "samples")
 def feel(
     spectra: Complex[Array, "metre frequency"],
+    source: Points | None,
     pressed: Float[Array, "metre low"] | None,
     pickup: Pickup,
     rate_hz: float,
@@ -171,8 +168,11 @@ def feel(
 ) -> Felt:
     """What both sensors get of one strain field: the waves' `spectra` and a load's strain, both at `rate_hz`.
 
-    The result is `factor` times as fast, and has `samples` from the field's sample `lead` on.
+    With a `source` at rest, `spectra` are its `transfer`. The result is `factor` times as fast,
+    and has `samples` from the field's sample `lead` on.
     """
+    if source is not None:
+        spectra = spectra * _spectrum(source, 0, rate_hz)[None, :]
     strain = jnp.fft.irfft(spectra) if pressed is None else jnp.fft.irfft(spectra) + pressed
     heard = hear(jnp.fft.rfft(pickup.loop.weights @ strain), rfft_frequencies_hz(strain.shape[1], rate_hz), pickup.loop)
     before, length = multirate.span(samples, factor)
@@ -184,6 +184,11 @@ def feel(
         multirate.upsample(jnp.fft.irfft(heard)[None, needed], factor, samples)[0],
         gauge_variances(pickup.gauges_rad, within @ within.T / within.shape[1]),
     )
+
+
+def _spectrum(points: Points, point: Any, rate_hz: float) -> Complex[Array, " frequency"]:
+    frequency_hz = rfft_frequencies_hz(points.forces_n.shape[1], rate_hz)
+    return jnp.fft.rfft(points.forces_n[point]) * phasor(TURN_RAD * frequency_hz * points.advance_s)
 
 
 def _within_reach(along_m: Float[Array, "*shape"], medium: Medium) -> Float[Array, "*shape"]:

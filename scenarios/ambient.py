@@ -8,7 +8,6 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -44,16 +43,15 @@ class Surroundings:
     """(waveform, cell): the phase that a nanostrain of each has added up to each cell of the stretch."""
     ambient: Ambient
 
-    def motion(self, window: int) -> tuple[Array, Array]:
-        """The waveforms in nanostrain and the loop's phase, in one segment and the sample before it."""
+    def motion(self, window: int, events_rad: Array) -> tuple[Array, Array]:
+        """The waveforms in nanostrain, in one segment and the sample before it; and the loop's phase with events'."""
         samples, rate_hz = self.plan.scenario.instrument.samples, self.plan.rate_hz
         first = window * samples - 1
         low, rest = divmod(first, self.factor)
         phases_rad = TURN_RAD * (self.line_hz * first / rate_hz % 1)
-        with jax.default_matmul_precision("highest"):
-            return ambient_motion(
-                self.ambient, low, rest / rate_hz, phases_rad, rate_hz / self.factor, self.factor, samples + 1
-            )
+        return ambient_motion(
+            self.ambient, low, rest / rate_hz, phases_rad, events_rad, rate_hz / self.factor, self.factor, samples + 1
+        )
 
 
 def draw_surroundings(plan: Plan, day: Day, recording: str, first_cell: int, near: range) -> Surroundings:

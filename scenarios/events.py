@@ -18,6 +18,7 @@ from sagnac.scenarios.paths import Path
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.seeds import from_db, generator
 from sagnac.scenarios.settings import Scenario, SourceSettings
+from sagnac.scenarios.sources import LOW_BAND, LOW_BAND_TOP_HZ
 from sagnac.scenarios.takes import Take
 
 GUARD_S = 0.1
@@ -122,22 +123,23 @@ def draw_event(
     """The event called `name` during these `samples` of the recording, at the strength that the scenario draws."""
     scenario, spec = plan.scenario, plan.scenario.sources[source]
     medium, mode = _draw_medium(plan, day.name, name, spec)
+    step = multirate.decimation(plan.rate_hz, LOW_BAND_TOP_HZ) if plan.functions[source] in LOW_BAND else 1
     length = multirate.FACTORS[0] * fft_length(len(samples) / multirate.FACTORS[0])
-    waveform = perform(plan, day.name, name, source, len(samples))
-    spectrum = fft.rfft(waveform, length)
+    waveform = perform(plan, day.name, name, source, -(-len(samples) // step), step)
+    spectrum = fft.rfft(waveform, length // step, norm="forward")
     frequency_hz = np.arange(len(spectrum), dtype=np.float32) * np.float32(plan.rate_hz / length)
     if spec.path == "fence":
         spectrum *= fence_response(frequency_hz, *mode)
-    band_hz, band_power = _power_by_band(frequency_hz, np.abs(spectrum) ** 2 * (2 / (length * len(samples))))
+    band_hz, band_power = _power_by_band(frequency_hz, np.abs(spectrum) ** 2 * (2 * length / len(samples)))
     edges_m = np.arange(medium.reach_m + 1, dtype=np.float32)
-    covariance, power = strain_statistics(band_hz, band_power, edges_m, path.distance_m, medium)
-    power = np.asarray(power, float)
+    covariance, strain_power = strain_statistics(band_hz, band_power, edges_m, path.distance_m, medium)
+    power = np.asarray(strain_power, float)
     if not power.sum() > 0:
         raise SagnacError(f"sources.{source}: none of it reaches the fibre; lower its frequency or its distance")
     top_hz = band_hz[np.searchsorted(power.cumsum(), (1 - NEGLIGIBLE_POWER) * power.sum())]
-    factor = multirate.decimation(plan.rate_hz, float(top_hz))
-    if factor > 1 or spec.path == "fence":
-        waveform = fft.irfft(spectrum[: length // factor // 2 + 1])[: -(-len(samples) // factor)] / factor
+    factor = max(step, multirate.decimation(plan.rate_hz, float(top_hz)))
+    if factor > step or spec.path == "fence":
+        waveform = fft.irfft(spectrum, length // factor, norm="forward")[: -(-len(samples) // factor)]
     points = 1 + round(2 * spec.extent_m / POINT_SPACING_M) if spec.path == "soil" else 1
     event = Event(
         source=spec,
@@ -178,12 +180,14 @@ def snr_db(scenario: Scenario, mean_square_rad2: float) -> float:
     return 10 * math.log10(max(mean_square_rad2, 1e-30) / noise_variance_rad2(scenario))
 
 
-def perform(plan: Plan, day: str, name: str, source: str, samples: int) -> np.ndarray:
-    """Call the source's function, and scale what it gives to a peak of 1."""
+def perform(plan: Plan, day: str, name: str, source: str, samples: int, step: int = 1) -> np.ndarray:
+    """Call the source's function for every `step`-th sample, and scale what it gives to a peak of 1."""
     segment_s, habit = plan.scenario.instrument.samples / plan.rate_hz, plan.habit(day, name, "act", source)
-    take = Take(generator(name, "source"), samples, plan.rate_hz, segment_s, habit)
+    take = Take(generator(name, "source"), samples, plan.rate_hz / step, segment_s, habit)
     try:
         waveform = np.asarray(plan.functions[source](take, **plan.scenario.sources[source].parameters))
+    except SagnacError:
+        raise
     except Exception as error:
         raise SagnacError(f"sources.{source}: its function failed ({type(error).__name__}: {error})") from error
     if waveform.shape != (samples,) or waveform.dtype.kind not in "fiub":

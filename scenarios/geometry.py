@@ -2,14 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.fft import next_fast_len
+import scipy  # loads its parts on first use
 
 from sagnac.physics.fibre import position_m
-from sagnac.physics.interrogator import Layout
 from sagnac.scenarios.seeds import generator
 from sagnac.scenarios.settings import Scenario
+
+if TYPE_CHECKING:
+    from sagnac.physics.interrogator import Layout
 
 MAX_CELL_M = 1.0
 CELLS_IN_PULSE = 10
@@ -23,7 +26,7 @@ class Geometry:
     pulse_m: float
     gauge_m: float
     """The nearest whole number of cells to the setting. Intensity has no gauge, and uses this one for `snr_db`."""
-    layout: Layout
+    layout: "Layout"
     fibre_cells: int
 
     @property
@@ -53,6 +56,8 @@ class Geometry:
 
 
 def geometry_of(scenario: Scenario, channels: int) -> Geometry:
+    from sagnac.physics.interrogator import Layout  # refusing a scenario should not wait for JAX
+
     instrument = scenario.instrument
     pulse_m = position_m(instrument.pulse_width_s, scenario.fibre.group_index)
     wanted_m = min(MAX_CELL_M, pulse_m / CELLS_IN_PULSE, instrument.gauge_length_m / CELLS_IN_GAUGE)
@@ -87,4 +92,4 @@ def draw_place(scenario: Scenario, geometry: Geometry, recording: str) -> tuple[
 
 def fft_length(samples: float) -> int:
     """An even length, at least `samples`, whose real FFT is quick."""
-    return 2 * int(next_fast_len(int(samples) // 2 + 1, real=True))
+    return 2 * int(scipy.fft.next_fast_len(int(samples) // 2 + 1, real=True))

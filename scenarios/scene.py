@@ -6,8 +6,10 @@ from functools import reduce
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from sagnac.physics.interrogator import Disturbance
+from sagnac.physics.kernels import kernel
 from sagnac.physics.waves import Felt
 from sagnac.scenarios.ambient import Surroundings, draw_surroundings
 from sagnac.scenarios.days import Day
@@ -25,13 +27,18 @@ class Scene:
     def record(self, events: Sequence[Felt], window: int) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
         """What the φ-OTDR and the loop store in the `window`-th segment, and each cell's polarization efficiency."""
         scenario, layout = self.plan.scenario, self.plan.geometry.layout
-        waveforms, ambient_rad = self.surroundings.motion(window)
-        phases_rad = [felt.cells_rad for felt in events] or [jnp.zeros((layout.cells, layout.samples + 1))]
-        disturbance = Disturbance(reduce(jnp.add, phases_rad), self.surroundings.patterns_rad, waveforms)
-        loop_rad = sum((np.asarray(felt.loop_rad) for felt in events), np.asarray(ambient_rad))[1:]
+        parts = [felt[:2] for felt in events] or [_stillness(layout.cells, layout.samples + 1)]
+        cells_rad, events_rad = (reduce(jnp.add, each) for each in zip(*parts, strict=True))
+        waveforms, loop_rad = self.surroundings.motion(window, events_rad)
+        disturbance = Disturbance(cells_rad, self.surroundings.patterns_rad, waveforms)
         otdr, sagnac, efficiency = self.sensors.detect(disturbance, loop_rad if scenario.loop.enabled else None, window)
         stored = np.asarray(otdr, dtype=stored_dtype(scenario))
         return stored, None if sagnac is None else np.asarray(sagnac), np.asarray(efficiency)
+
+
+@kernel("cells", "samples")
+def _stillness(cells: int, samples: int) -> tuple[Array, Array]:
+    return jnp.zeros((cells, samples)), jnp.zeros(samples)
 
 
 def set_scene(

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from threading import Lock
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -81,11 +83,22 @@ def segment_table(plan: Plan, recordings: list[Recording]) -> pd.DataFrame:
 
 def make_segment(plan: Plan, recording: Recording, window: int) -> tuple[np.ndarray, np.ndarray | None, float, float]:
     """One segment, from source to converter: both sensors' signals, `snr_db` and `fade_db`."""
-    place, scene, field = _stage(plan, recording.name, recording.day, recording.source)
+    place, scene, field = _stage_once(plan, recording.name, recording.day, recording.source)
     felt = [field.window(window)] if field else []
     otdr, sagnac, efficiency = scene.record(felt, window)
     snr = snr_db(plan.scenario, float(np.asarray(felt[0].variances_rad2).max())) if felt else math.nan
     return otdr, sagnac, snr, _fade_db(plan, place, window, efficiency)
+
+
+def _stage_once(*recording: Any) -> tuple[Place, Scene, Field | None]:
+    """Threads that come to one recording together wait for the first, instead of each staging it."""
+    with _lock(*recording):
+        return _stage(*recording)
+
+
+@lru_cache(maxsize=64)
+def _lock(*recording: Any) -> Lock:
+    return Lock()
 
 
 @lru_cache(maxsize=8)

@@ -204,6 +204,7 @@ class RecordSettings(Settings):
     start_m: float | None = Field(None, ge=0, description="position of its first channel, m; half a spacing if unset")
     events_km_min: float = Field(12.0, ge=0, le=100, description="events on each km in each minute")
     event_s: Positive = Field((3.0, 8.0), description="length of an event, s")
+    apart_m: float = Field(150.0, ge=0, le=1e4, description="between events at one time; 0 lets them overlap, m")
 
 
 class EventClass(Settings):

@@ -102,6 +102,10 @@ def tones(take: Take, frequencies_hz: Sequence[float] = (50.0,)) -> np.ndarray:
     return np.sum([np.sin((2 * np.pi * (turn - np.rint(turn))).astype(np.float32)) for turn in turns], axis=0)
 
 
+LOW_BAND = (dig, excavator, walk, wind, rain, vehicle)
+LOW_BAND_TOP_HZ = 800.0
+"""Those hold nothing above this, so they can be performed at a lower rate."""
+
 BUILT_IN = {
     source.__name__: source
     for source in (quiet, knock, cut, shake, climb, dig, excavator, walk, water, wind, rain, vehicle, tones)

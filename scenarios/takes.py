@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.fft import irfft
+import scipy  # loads its parts on first use
 
 from sagnac.scenarios.geometry import fft_length
 from sagnac.scenarios.seeds import Habit, complex_normal, from_db
@@ -45,7 +45,7 @@ class Take:
         bins = min(length // 2, int(3 * high_hz * length / self.rate_hz) + 2)
         gain = np.sqrt(band_power(np.arange(bins + 1) * (self.rate_hz / length), low_hz, high_hz))
         gain = (gain / (2 * np.sqrt(np.square(gain).sum()))).astype(np.float32)
-        return irfft(gain * complex_normal(self.rng, bins + 1), length, norm="forward")[:samples]
+        return scipy.fft.irfft(gain * complex_normal(self.rng, bins + 1), length, norm="forward")[:samples]
 
     def decay(self, duration_s: float) -> np.ndarray:
         """The envelope of a blow: a quick rise, then a fall to 5% at `duration_s`, followed for twice as long."""

@@ -6,17 +6,16 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sagnac.data.schema import DatasetLike, name_of, open_dataset
 from sagnac.errors import SagnacError
-from sagnac.figures.calibration import draw_calibration
-from sagnac.figures.style import save_figure
 from sagnac.jobs import building_file, output_path
-from sagnac.scenarios.calibration.fitting import FittedScenario, fit
 from sagnac.scenarios.calibration.quiet import read_quiet
-from sagnac.scenarios.calibration.statistics import descriptors, distances, summarise
 from sagnac.settings import to_toml
+
+if TYPE_CHECKING:
+    from sagnac.scenarios.calibration.fitting import FittedScenario
 
 NOT_CALIBRATED = "The events are not calibrated: their waveforms and strengths are the simulator's assumptions."
 
@@ -38,6 +37,8 @@ def calibrate(
     dataset, path = open_dataset(dataset), output_path(output, "scenario.toml")
     if path.suffix.lower() != ".toml":
         raise SagnacError(f"{path}: a scenario is a TOML file; end its name in .toml")
+    from sagnac.scenarios.calibration.fitting import fit  # only now, since JAX and SciPy are slow to load
+
     building = partial(building_file, overwrite=overwrite, command="calibrate", inputs=[dataset])
     with building(path) as scenario_draft, building(path.with_suffix(".png"), beside=path) as draft:
         result = fit(read_quiet(dataset), settings, name_of(dataset))
@@ -47,8 +48,12 @@ def calibrate(
     return path
 
 
-def _draw(result: FittedScenario, path: Path) -> float:
+def _draw(result: "FittedScenario", path: Path) -> float:
     """Save the figure, and give the mean distance of the descriptors in it."""
+    from sagnac.figures.calibration import draw_calibration
+    from sagnac.figures.style import save_figure
+    from sagnac.scenarios.calibration.statistics import descriptors, distances, summarise
+
     instrument = result.scenario.instrument
     is_intensity, sides = instrument.quantity == "intensity", (result.real, result.simulated)
     summaries = [summarise(values) for values in sides]
@@ -65,7 +70,7 @@ def _draw(result: FittedScenario, path: Path) -> float:
     return fmean(apart.values())
 
 
-def _preamble(result: FittedScenario, distance: float) -> str:
+def _preamble(result: "FittedScenario", distance: float) -> str:
     text = (
         f"Fitted by `sagnac calibrate` to {len(result.real)} quiet windows; simulated background is {distance:.2f} "
         f"standard deviations from them. {NOT_CALIBRATED} Fitted keys: {', '.join(result.fitted)}."

@@ -1,4 +1,7 @@
+from functools import partial
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,20 +11,26 @@ from sagnac.physics import laser
 from tests.physics.ensembles import C_M_S, INDEX, cell_fields, gauge_change
 
 KEY = np.array([3, 4], np.uint32)
-walk = jax.jit(laser.phase_walk, static_argnums=3)
+
+
+@partial(jax.jit, static_argnums=1)
+def walk(first_block, samples):
+    """Over 80 cells, in blocks of 10."""
+    blocks = laser.phase_walk(jnp.asarray(KEY), first_block, 0, (8, samples), 10)
+    return jnp.stack([blocks.at(cell) for cell in range(10)], axis=1).reshape(80, samples)
 
 
 @pytest.mark.parametrize("gauge_m", [1, 10, 70])
 def test_phase_variance_is_2_pi_linewidth_tau(gauge_m):
-    phase = np.sqrt(laser.phase_noise_variance_rad2(1e3, 1.0, INDEX)) * np.asarray(walk(KEY, 25, 0, (80, 20_000)))
+    phase = np.sqrt(laser.phase_noise_variance_rad2(1e3, 1.0, INDEX)) * np.asarray(walk(25, 20_000))
     expected = 2 * np.pi * 1e3 * 2 * INDEX * gauge_m / C_M_S
     assert np.var(phase[gauge_m] - phase[0]) == pytest.approx(expected, rel=4 * np.sqrt(2 / 20_000))
 
 
 @given(st.integers(-100, 10_000))
-def test_overlapping_stretches_see_the_same_laser(first_cell):
-    one, other = (np.diff(walk(KEY, cell, 0, (80, 16)), axis=0) for cell in (first_cell, first_cell + 37))
-    np.testing.assert_array_equal(one[37:], other[:-37])
+def test_overlapping_stretches_see_the_same_laser(first_block):
+    one, other = (np.diff(walk(block, 16), axis=0) for block in (first_block, first_block + 3))
+    np.testing.assert_array_equal(one[30:], other[:-30])
     assert set(one.ravel()) == {-1, 1}
 
 
