@@ -16,7 +16,7 @@ from sagnac.bench.detector.windows import Judgement, Scanner
 
 DEAD, NOISY = "dead-fibre", "noisy-fibre"
 NOISY_DB, SILENT_DB, STEADY_DB = 10.0, 20.0, 1.5
-"""Noise raises three quarters of a channel's bands by the first, and keeps their median within the last."""
+"""Noise raises three quarters of a channel's bands by the first, and keeps the upper half within the last."""
 NOISY_STEPS = 5
 SURE_LOG_ODDS = 2.0
 FEWEST_CHANNELS = 3
@@ -133,7 +133,9 @@ class Watch:
         is_known = live & (baseline.counts > 0)
         silent = is_known & (baseline.counts >= NOISY_STEPS) & (high < -SILENT_DB)
         noisy = is_known & (low > NOISY_DB)
-        self._count_failures((judged.dead & history.was_live) | silent, noisy, median, odds)
+        self._count_failures(
+            (judged.dead & history.was_live) | silent, noisy, rise_db[:, rise_db.shape[1] // 2 :].mean(1), odds
+        )
         self._note_faults(silent)
         baseline.learn(judged.levels, live & ~silent & ~noisy & ~self._channels_of(odds > self.least_log_odds))
         history.was_live, history.was_dead = history.was_live | live, history.was_dead | judged.dead
@@ -187,7 +189,7 @@ class Watch:
         """The class, the channels, and the steps that it has lasted."""
         dead_steps, noisy_steps, _, sure_steps = self.history.failing
         for kind, steps, needed in ((DEAD, dead_steps, 1), (NOISY, noisy_steps, self.noisy_steps)):
-            for start, stop in runs(steps >= needed):
+            for start, stop in runs(steps >= needed, bridged=2 * (kind == NOISY)):
                 # Steady noise at one place, of which the model is sure, is a threat such as a leak.
                 is_local = stop - start <= 2 * self.windows.shape[1]
                 is_threat = kind == NOISY and is_local and 2 * sure_steps[start:stop].sum() > steps[start:stop].sum()
@@ -197,9 +199,11 @@ class Watch:
     def _note_faults(self, silent: np.ndarray) -> None:
         history, now = self.history, self.history.held[-1]
         for kind, start, stop, steps in self._faulty_stretches():
-            track = next(
-                (t for t in history.faults if t.fault == kind and t.first <= stop and start - 1 <= t.last), None
-            )
+            met = [t for t in history.faults if t.fault == kind and t.first <= stop and start - 1 <= t.last]
+            track = met[0] if met else None
+            for other in met[1:]:
+                start, stop = min(start, other.first), max(stop, other.last + 1)
+                history.faults.remove(other)
             # The step before saw the fibre fail. After it, neighbours stand in for channels that are constant.
             misleading = (
                 history.held[-steps - 1 :] if track is None or kind == NOISY or silent[start:stop].any() else []

@@ -43,10 +43,12 @@ class Sighting(NamedTuple):
     probabilities: list[float]
 
 
-def runs(mask: np.ndarray) -> list[tuple[int, int]]:
-    """The start and the stop of each run of true values."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist() if mask.any() else []
-    return list(zip(edges[::2], edges[1::2], strict=True))
+def runs(mask: np.ndarray, bridged: int = 0) -> list[tuple[int, int]]:
+    """The start and the stop of each run of true values, across holes of up to `bridged`."""
+    if not len(found := np.flatnonzero(mask)):
+        return []
+    breaks = np.flatnonzero(np.diff(found) > 1 + bridged)
+    return list(zip(found[np.append(0, breaks + 1)].tolist(), (found[np.append(breaks, -1)] + 1).tolist(), strict=True))
 
 
 def sight(
@@ -58,21 +60,24 @@ def sight(
     width = windows.shape[1]
     # Channels count by how sure the windows around them are, or traffic beside a threat would draw it away.
     support = np.bincount(windows[hits].ravel(), np.repeat(log_odds[hits], width), len(weights))
-    raised = np.flatnonzero((weights > RAISED_DB) & (support > 0))
+    disturbances = runs((weights > RAISED_DB) & (support > 0), bridged=max(1, width // 4))
     disturbance = np.zeros(len(weights), int)
-    disturbance[raised] = np.cumsum(np.diff(raised, prepend=-2 * width - 2) > 1 + max(1, width // 4))
+    for number, ends in enumerate(disturbances, start=1):
+        disturbance[slice(*ends)] = number
     votes = disturbance[windows[hits, weights[windows[hits]].argmax(1)]]
-    groups: list[tuple[np.ndarray, np.ndarray | None]]
-    groups = [(hits[votes == number], np.flatnonzero(disturbance == number)) for number in np.unique(votes[votes > 0])]
+    groups: list[tuple[np.ndarray, np.ndarray | None]] = []
     for start, stop in runs(log_odds > 0):
-        if not votes[(hits >= start) & (hits < stop)].any():
-            groups.append((np.arange(start, stop), None))
+        inside = (hits >= start) & (hits < stop)
+        if 3 * np.count_nonzero(votes[inside]) < stop - start:  # most of these hits are of something unseen
+            groups.append((hits[inside], None))
+            votes[inside] = 0
+    groups += [(hits[votes == number], np.arange(*disturbances[number - 1])) for number in np.unique(votes[votes > 0])]
     for voters, disturbed in groups:
         first, last = int(windows[voters].min()), int(windows[voters].max())
         channels = np.arange(first, last + 1) if disturbed is None else disturbed
         # A centre of mass in decibels: the strongest channel alone may be the one with least noise.
         mass = np.maximum(weights[channels] - weights[channels].max() / 2, 0) + 1e-9
-        centre = float(np.average(channels, weights=mass * np.sqrt(support[channels])))
+        centre = float(np.average(channels, weights=mass * np.sqrt(support[channels] + 1e-9)))
         distance = np.abs(windows[voters].mean(1) - centre)
         central = voters[distance <= max(distance.min(), width / 4)]
         reach = float(np.ptp(channels)) / 2 + (disturbed is not None) * (0.5 + width / 8)
@@ -148,22 +153,20 @@ class Track:
         course = self.course
         return course.at(time_s - self.began.start_s) if course.slope else self.recent[-1][1]
 
-    def extend(self, moment: Moment, seen: Sighting, threshold: float, is_shared: bool = False) -> None:
-        """While two events cross, the hits that they share say nothing of the place or class of either."""
+    def extend(self, moment: Moment, seen: Sighting, threshold: float) -> None:
+        self.include(moment, seen, threshold)
+        if seen.is_placed and not self.is_placed:
+            self.is_placed, self.line, self.recent, self.weighted = True, Line(), [], (0, 0)
+        if seen.is_placed == self.is_placed:
+            point = (moment.start_s + moment.end_s) / 2 - self.began.start_s, seen.centre
+            self.line.add(*point)
+            self.recent, self.reach, weight = [*self.recent, point][-RECENT_STEPS:], seen.reach, 1 + seen.excess_db**2
+            self.weighted = self.weighted[0] + weight * seen.centre, self.weighted[1] + weight
+
+    def include(self, moment: Moment, seen: Sighting, threshold: float) -> None:
+        """Take in a sighting, but for its place."""
         self.end_s = moment.end_s
-        if not is_shared:
-            self._include(seen.first, seen.last, seen.excess_db, seen.probabilities, [seen.log_odds])
-            if seen.is_placed and not self.is_placed:
-                self.is_placed, self.line, self.recent, self.weighted = True, Line(), [], (0, 0)
-            if seen.is_placed == self.is_placed:
-                point = (moment.start_s + moment.end_s) / 2 - self.began.start_s, seen.centre
-                self.line.add(*point)
-                self.recent, self.reach, weight = (
-                    [*self.recent, point][-RECENT_STEPS:],
-                    seen.reach,
-                    1 + seen.excess_db**2,
-                )
-                self.weighted = self.weighted[0] + weight * seen.centre, self.weighted[1] + weight
+        self._gather(seen.first, seen.last, seen.excess_db, seen.probabilities, [seen.log_odds])
         if self.alarm_s is None and self.score > threshold:
             self.alarm_s = moment.end_s
 
@@ -176,10 +179,11 @@ class Track:
             moved = n, t + n * late, x, tt + 2 * late * t + n * late**2, tx + late * x, xx
             self.line = Line([own + new for own, new in zip(self.line.sums, moved, strict=True)])
             self.weighted = self.weighted[0] + other.weighted[0], self.weighted[1] + other.weighted[1]
+        self.end_s = max(self.end_s, other.end_s)
         self.alarm_s = min((time for time in (self.alarm_s, other.alarm_s) if time is not None), default=None)
-        self._include(other.first, other.last, other.excess_db, other.probabilities, other.best)
+        self._gather(other.first, other.last, other.excess_db, other.probabilities, other.best)
 
-    def _include(self, first: int, last: int, excess_db: float, probabilities: list[float], best: list[float]) -> None:
+    def _gather(self, first: int, last: int, excess_db: float, probabilities: list[float], best: list[float]) -> None:
         self.first, self.last, self.excess_db = (
             min(self.first, first),
             max(self.last, last),
@@ -198,7 +202,7 @@ def follow(tracks: list[Track], moment: Moment, sightings: list[Sighting], thres
     centre, reach = np.array([(seen.centre, seen.reach) for seen in sightings]).T
     distance = np.abs(expected - centre)
     distance[distance > np.array([track.reach for track in tracks])[:, None] + reach] = np.inf
-    # Each track goes on in its nearest sighting. One that is left over starts a track, which may yet join another.
+    # Each track goes on in its nearest sighting. One that is left over starts a track, unless it lies within one.
     heirs: dict[int, list[Track]] = {}
     for track, row in zip(tracks, distance, strict=True):
         if np.isfinite(row.min()):
@@ -212,10 +216,17 @@ def follow(tracks: list[Track], moment: Moment, sightings: list[Sighting], thres
                 absorbed.add(id(track))
             else:
                 distinct.append(track)
-        for track in distinct:
-            track.extend(moment, sightings[number], threshold, is_shared=len(distinct) > 1)
+        if len(distinct) == 1:
+            distinct[0].extend(moment, sightings[number], threshold)
+        for track in distinct:  # while events cross, the hits that they share say nothing of either but that it lasts
+            track.end_s = moment.end_s
     for number, seen in enumerate(sightings):
-        if number not in heirs:
+        if number in heirs:
+            continue
+        around = (t for t, row in zip(tracks, distance, strict=True) if row[number] < t.reach and id(t) not in absorbed)
+        if body := next(around, None):
+            body.include(moment, seen, threshold)
+        else:
             new.append(Track(moment, moment.end_s, seen.first, seen.last))
             new[-1].extend(moment, seen, threshold)
     return [track for track in tracks if id(track) not in absorbed] + new
