@@ -53,6 +53,14 @@ MISTAKES = {
     "score lost.csv -o out": "lost.csv",
     "simulate B -o out --set event.gain=0": "event is not a setting; did you mean events?",
     "simulate B -o out --background lost.zarr": "lost.zarr: no such dataset",
+    "sweep paper -o out --vary fading.depth=1,2": "fading.depth is not a setting",
+    "sweep DATA -o out --vary shots=1,2 --routes stft": "stft is not a route",
+    "study fading -o out --routes stft": "stft is not a route",
+    "study long-tail -o out --set ratio=2": "ratio is not a setting",
+    "study transfer lost.zarr -o out": "lost.zarr: no such dataset",
+    "grouping DATA -o out --set grouping.finalist=2": "grouping.finalist is not a setting",
+    "calibrate lost.zarr -o out.toml": "lost.zarr: no such dataset",
+    "plot lost.zarr -o out.png": "lost.zarr: no such dataset",
     "info lost.zarr": "lost.zarr: no such dataset",
 }
 
