@@ -92,7 +92,11 @@ class Gate:
 
 
 def _pooled(sigmas: np.ndarray, size: int, axis: int) -> np.ndarray:
-    return scipy.ndimage.uniform_filter1d(sigmas, size, axis, mode="constant") * size**0.5
+    """Each with the `size` - 1 before it, in standard deviations again."""
+    pooled = sigmas.copy()
+    for shift in range(1, size):
+        pooled.swapaxes(0, axis)[shift:] += sigmas.swapaxes(0, axis)[:-shift]
+    return pooled / size**0.5
 
 
 @dataclass

@@ -93,7 +93,7 @@ class Scanner:
 
     def blocks(self, from_ns: int | None = None) -> Iterator[list[Step]]:
         """Each is judged without the others, so that they can be shared out and any one repeated."""
-        steps, size = self.steps(from_ns), min(max(BLOCK_SAMPLES // self._step_samples, 16), 64)
+        steps, size = self.steps(from_ns), min(max(BLOCK_SAMPLES // self._step_samples, 12), 64)
         while block := list(islice(steps, size)):
             yield block
 

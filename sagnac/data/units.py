@@ -72,7 +72,7 @@ def _root(unit: str) -> tuple[float, Any, str] | None:
         quantity = _registry().Quantity(unit)
         root = quantity.to_root_units()
         if _registry().Quantity(0, quantity.units).to_root_units().magnitude == 0:  # not decibels or degrees Celsius
-            return float(root.magnitude), root.units, re.sub(r"^1(\.0)? ", "", f"{quantity:~}")
+            return float(root.magnitude), root.units, re.sub(r"^1(\.0)? (?=[^/])|(?<=^1)\.0(?= /)", "", f"{quantity:~}")
     return None
 
 
