@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-RAISED_DB = 6.0
+RAISED_DB, CORE_DB = 6.0, 15.0
+DOUBTFUL, FAR_SURER = 1.0, 4.0
+"""A hit with log odds under the first is no part of an event that is so many times surer. Traffic leaves many such."""
 BEST_STEPS = 8
 """An event's score rests on at most this many steps, so that a doubt does not become an alarm just by lasting."""
 RECENT_STEPS = 8
@@ -60,6 +62,7 @@ def sight(
     width = windows.shape[1]
     # Channels count by how sure the windows around them are, or traffic beside a threat would draw it away.
     support = np.bincount(windows[hits].ravel(), np.repeat(log_odds[hits], width), len(weights))
+    support /= np.bincount(windows.ravel())
     disturbances = runs((weights > RAISED_DB) & (support > 0), bridged=max(1, width // 4))
     disturbance = np.zeros(len(weights), int)
     for number, ends in enumerate(disturbances, start=1):
@@ -76,11 +79,13 @@ def sight(
         first, last = int(windows[voters].min()), int(windows[voters].max())
         channels = np.arange(first, last + 1) if disturbed is None else disturbed
         # A centre of mass in decibels: the strongest channel alone may be the one with least noise.
-        mass = np.maximum(weights[channels] - weights[channels].max() / 2, 0) + 1e-9
+        level = (weights[channels] + excess_db[channels]) / 2
+        mass = np.maximum(level - max(level.max() / 2, level.max() - CORE_DB), 0) + 1e-9
         centre = float(np.average(channels, weights=mass * np.sqrt(support[channels] + 1e-9)))
         distance = np.abs(windows[voters].mean(1) - centre)
         central = voters[distance <= max(distance.min(), width / 4)]
-        reach = float(np.ptp(channels)) / 2 + (disturbed is not None) * (0.5 + width / 8)
+        core = channels[level >= level.max() - CORE_DB]
+        reach = (last - first) / 2 if disturbed is None else float(np.ptp(core)) / 2 + 0.5 + width / 8
         strength = float(log_odds[voters].max()), float(excess_db[channels].max())
         yield Sighting(
             first, last, centre, reach, disturbed is not None, *strength, probabilities[central].mean(0).tolist()
@@ -104,7 +109,8 @@ class Line:
             return 0.0
         slope = (tx - t * x / n) / spread
         scatter = max((xx - x * x / n - slope**2 * spread) / (n - 2), LEAST_SCATTER**2)
-        return slope if slope**2 * spread > SURE_SIGMAS**2 * scatter else 0.0
+        doubt = 1 + 4 / (n - 2)  # few points say little of their own scatter
+        return slope if slope**2 * spread > SURE_SIGMAS**2 * doubt * scatter else 0.0
 
     def at(self, time: float) -> float:
         n, t, x, *_ = self.sums
@@ -160,7 +166,11 @@ class Track:
         if seen.is_placed == self.is_placed:
             point = (moment.start_s + moment.end_s) / 2 - self.began.start_s, seen.centre
             self.line.add(*point)
-            self.recent, self.reach, weight = [*self.recent, point][-RECENT_STEPS:], seen.reach, 1 + seen.excess_db**2
+            self.recent, self.reach, weight = (
+                [*self.recent, point][-RECENT_STEPS:],
+                seen.reach,
+                seen.log_odds * (1 + seen.excess_db**2),
+            )
             self.weighted = self.weighted[0] + weight * seen.centre, self.weighted[1] + weight
 
     def include(self, moment: Moment, seen: Sighting, threshold: float) -> None:
@@ -202,6 +212,8 @@ def follow(tracks: list[Track], moment: Moment, sightings: list[Sighting], thres
     centre, reach = np.array([(seen.centre, seen.reach) for seen in sightings]).T
     distance = np.abs(expected - centre)
     distance[distance > np.array([track.reach for track in tracks])[:, None] + reach] = np.inf
+    odds = np.array([track.best[0] for track in tracks])[:, None], np.array([seen.log_odds for seen in sightings])
+    distance[np.minimum(*odds) < np.minimum(DOUBTFUL, np.maximum(*odds) / FAR_SURER)] = np.inf
     # Each track goes on in its nearest sighting. One that is left over starts a track, unless it lies within one.
     heirs: dict[int, list[Track]] = {}
     for track, row in zip(tracks, distance, strict=True):
