@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xxhash
 from pydantic import ConfigDict, TypeAdapter
 
 from sagnac.bench.detector.events import History
@@ -31,12 +32,15 @@ class Checkpoint:
     tables: list[str] = field(default_factory=list)
     """Digests of the tables that this scan has written. Any other holds a user's corrections."""
     is_finished: bool = False
+    ending: str | None = None
+    """A digest of the last samples taken."""
 
     def remember(self, scanner: Scanner) -> None:
         timeline = scanner.timeline
         present = {piece.source for piece in timeline.pieces}
         gone = [piece for piece in self.pieces if piece[0] not in present]
-        self.pieces = gone + [_facts(piece) for piece in timeline.pieces if self._has_begun(piece)]
+        self.pieces = gone + [facts_of(piece) for piece in timeline.pieces if self._has_begun(piece)]
+        self.ending = self._ending(timeline)[1]
         if timeline.has_clock:
             needed_ns = (self.block_ns or 0) - (max(LOOK_BACK) + 1) * scanner.length * 1e9 / timeline.rate
             needed = {
@@ -46,6 +50,17 @@ class Checkpoint:
 
     def _has_begun(self, piece: Piece) -> bool:
         return self.history.end_ns is not None and (piece.start_ns or 0) < self.history.end_ns
+
+    def _ending(self, timeline: Timeline) -> tuple[str, str | None]:
+        """The file that holds the last samples taken, and their digest, if it is still there."""
+        for stretch in reversed(timeline.stretches):
+            if 0 < (stop := timeline.sample_at(stretch, self.history.end_ns or 0)) <= stretch.n_samples:
+                samples = timeline.read(stretch, stop - 1, stop)[0].astype(np.float64)
+                return stretch.locate(stop - 1)[0].source, xxhash.xxh3_64_hexdigest(samples.tobytes())
+        return "", None
+
+    def lost(self, timeline: Timeline) -> set[str]:
+        return {piece[0] for piece in self.pieces} - {piece.source for piece in timeline.pieces}
 
     def first_change(self, timeline: Timeline) -> str | None:
         """A file that is new or altered within the time that has been scanned. One may grow at its end."""
@@ -61,7 +76,8 @@ class Checkpoint:
             )
             if not (is_same or (piece.n_samples > count and adds_later)):
                 return piece.source
-        return None
+        source, ending = self._ending(timeline)
+        return source if None not in (ending, self.ending) and ending != self.ending else None
 
     def save(self, path: Path) -> None:
         arrays: list[np.ndarray] = []
@@ -82,7 +98,7 @@ class Checkpoint:
         unfinished.replace(path)
 
 
-def _facts(piece: Piece) -> tuple[str, int, int, int, int | None]:
+def facts_of(piece: Piece) -> tuple[str, int, int, int, int | None]:
     return piece.source, piece.first_sample, piece.n_samples, piece.start_ns or 0, piece.modified_ns
 
 

@@ -82,8 +82,10 @@ class History:
     faults: list[Track] = field(default_factory=list)
     events: list[Track] = field(default_factory=list)
     candidates: list[Track] = field(default_factory=list)
+    weaker: int = 0
+    """How many events have ended under the threshold."""
     least_kept: float = 0.0
-    """Every event with a higher score is among those two."""
+    """None with a higher score has been dropped from `candidates`."""
     covered_s: list[tuple[float, float]] = field(default_factory=list)
     channel_seconds: float = 0.0
     dead_loop_steps: int = 0
@@ -232,6 +234,7 @@ class Watch:
         for track in history.open:
             if track.end_s < before_s:
                 (history.candidates if track.alarm_s is None else history.events).append(track)
+                history.weaker += track.alarm_s is None
         history.open = [track for track in history.open if track.end_s >= before_s]
         if len(history.candidates) > 2 * MOST_CANDIDATES:
             history.candidates = sorted(history.candidates, key=lambda track: -track.score)[:MOST_CANDIDATES]

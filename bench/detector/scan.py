@@ -1,50 +1,36 @@
 """Sliding a saved model along time and fibre over a long record."""
 
-import copy
-import json
 import logging
 import math
 import shlex
-import time
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xxhash
 
-from sagnac.bench.detector.checkpoint import Checkpoint, load_checkpoint
-from sagnac.bench.detector.events import DEAD, NOISY, History, Watch
+from sagnac.bench.detector.checkpoint import facts_of
+from sagnac.bench.detector.events import DEAD, NOISY, History
 from sagnac.bench.detector.model import Model, open_model
+from sagnac.bench.detector.progress import Progress, append_to, resume
 from sagnac.bench.detector.record import Request, open_record
 from sagnac.bench.detector.table import course, draw_waterfall, event_table, in_order
 from sagnac.bench.detector.thresholds import event_threshold, quiet_threshold
 from sagnac.bench.detector.truth import Exposure, place_threats, read_truth, score_scan
-from sagnac.bench.detector.windows import Scanner
-from sagnac.bench.routes.interface import Storable
 from sagnac.data.importers import reading
 from sagnac.data.importers.inputs import Entry, option_of, read_options
 from sagnac.data.schema import DatasetLike
 from sagnac.errors import SagnacError
-from sagnac.jobs import building_file, stream_units
+from sagnac.jobs import building_file
 from sagnac.tables import write_csv
 
 log = logging.getLogger("sagnac")
 
-SAVE_EVERY_S = 2.0
-_NOT_FOR_SCANS = (
-    "segment_length",
-    "segment_channels",
-    "layout",
-    "label",
-    "rename",
-    "background_class",
-    "unlogged",
-    "margin_s",
-)
+_ONLY_FOR_IMPORT = "segment_length segment_channels layout label rename background_class unlogged margin_s"
 
 
 def scan(
@@ -72,10 +58,11 @@ def scan(
     A network of your own needs its builder as `route`: see `open_model`.
     """
     trained, path = open_model(model, route), None if output is None else Path(output).expanduser()
-    _check(trained, path, nar, quiet, alarms_per_hour, append, overwrite, min_excess_db, import_options)
-    options, threshold = read_options(import_options), event_threshold(trained, nar)
     given = {"route": route, "nar": nar, "quiet": quiet, "alarms_per_hour": alarms_per_hour, "truth": truth}
     given |= {"append": append, "overwrite": overwrite, "min_excess_db": min_excess_db, "difference_m": difference_m}
+    _check_model(trained)
+    _check_options(path, given | import_options)
+    options, threshold = read_options(import_options), event_threshold(trained, nar)
     command = partial(_command, {"model": model, "record": record, "output": output} | given | import_options)
     paths = output_paths(path, truth is not None) if path else {}
     request = Request(trained, options, difference_m, min_excess_db, append, tuple(paths.values()), command)
@@ -89,32 +76,35 @@ def scan(
         }
         logged = None if truth is None else read_truth(truth, _home(record), options)
         if quiet is not None and alarms_per_hour is not None:
-            threshold = _from_quiet(quiet, alarms_per_hour, threshold, record, request, _hidden(path, "quiet"))
-        scanner, checkpoint = _start(record, request, threshold, _hidden(path, "scan"), path if append else None)
-        history = _run(scanner, checkpoint, request, threshold, _hidden(path, "scan"), "Scanning")
+            threshold = _from_quiet(quiet, alarms_per_hour, threshold, record, request, path and _hidden(path, "quiet"))
+        if path is not None and append:
+            progress = append_to(path, record, request, threshold, _hidden(path, "scan"))
+        else:
+            progress = resume(record, request, threshold, path and _hidden(path, "scan"))
+        history, timeline = progress.run("Scanning"), progress.scanner.timeline
+        log.info("An alarm needs a score above %.2f; %d weaker events are left out.", threshold, history.weaker)
         tracks = in_order(history.events)
-        events = event_table(tracks, trained, scanner.timeline, history.origin_ns)
+        events = event_table(tracks, trained, timeline, history.origin_ns)
         if logged is not None:
-            _score(events, logged, scanner, checkpoint, history, threshold, drafts)
+            progress.save()  # a log that does not fit the record is mended without another scan
+            _score(events, logged, progress, history, drafts)
         if path is not None:
             from sagnac.figures.style import save_figure
 
             write_csv(events, drafts["events"])
-            save_figure(draw_waterfall(history, tracks, list(events["class"]), scanner.timeline), drafts["waterfall"])
-            checkpoint.tables, checkpoint.is_finished = [*checkpoint.tables[-8:], _digest(drafts["events"])], True
-            checkpoint.save(path.resolve().with_name(f".{path.name}.scan"))
+            save_figure(draw_waterfall(history, tracks, list(events["class"]), timeline), drafts["waterfall"])
+            progress.save(drafts["events"])
     return events
 
 
 def output_paths(output: Path, is_scored: bool) -> dict[str, Path]:
-    endings = {"waterfall": ".png"} | (
-        {"score": ".score.csv", "curve": ".curve.csv", "plot": ".curve.png"} if is_scored else {}
-    )
+    scores = {"score": ".score.csv", "curve": ".curve.csv", "plot": ".curve.png"}
+    endings = {"waterfall": ".png", **(scores if is_scored else {})}
     return {"events": output} | {name: output.with_suffix(ending) for name, ending in endings.items()}
 
 
-def _hidden(output: Path | None, ending: str) -> Path | None:
-    return output and output.resolve().with_name(f".{output.name}.{ending}")
+def _hidden(output: Path, ending: str) -> Path:
+    return output.resolve().with_name(f".{output.name}.{ending}")
 
 
 def _home(record: DatasetLike) -> Path:
@@ -123,174 +113,46 @@ def _home(record: DatasetLike) -> Path:
     return path if path.is_dir() else path.parent
 
 
-def _digest(path: Path) -> str:
-    return xxhash.xxh3_64_hexdigest(path.read_bytes())
+def _check_model(model: Model) -> None:
+    if model.background is None:
+        raise SagnacError("the model has no background class, so every window would be an event; train one that has")
+    if not model.card.task.inputs.has_otdr:
+        raise SagnacError(
+            "the model takes the Sagnac channel alone, which gives no position; train with --inputs otdr or hybrid"
+        )
 
 
-def _check(
-    model: Model,
-    path: Path | None,
-    nar: float | None,
-    quiet: DatasetLike | None,
-    per_hour: float | None,
-    append: bool,
-    overwrite: bool,
-    min_excess_db: float | None,
-    import_options: Mapping[str, Any],
-) -> None:
-    faults = {
-        "the model has no background class, so every window would be an event; train one that has": model.background
-        is None,
-        "the model takes the Sagnac channel alone, which gives no position; train with --inputs otdr or hybrid": (
-            not model.card.task.inputs.has_otdr
-        ),
-        "--quiet and --alarms-per-hour set the threshold together; give both": (quiet is None) != (per_hour is None),
-        "--nar and --quiet each set the threshold; give one": nar is not None and quiet is not None,
-        f"--alarms-per-hour is {per_hour}; it must be a number above 0": per_hour is not None
-        and not 0 < per_hour < math.inf,
-        f"--min-excess-db is {min_excess_db}; it must be between 0 and 200": not 0 <= (min_excess_db or 0) <= 200,
-        "--append needs the table to add to as its output, and excludes --overwrite": append
-        and (overwrite or path is None),
-        f"{path}: the output is a table, and its waterfall goes beside it; name a .csv file": (
-            path is not None and path.suffix.lower() == ".png"
-        ),
-    }
-    faults |= {
-        f"{key} is for import, and a scan cuts and labels nothing; leave it out": import_options.get(key) is not None
-        for key in _NOT_FOR_SCANS
-    }
-    if fault := next((text for text, holds in faults.items() if holds), None):
-        raise SagnacError(fault)
+def _check_options(path: Path | None, given: Mapping[str, Any]) -> None:
+    per_hour = given["alarms_per_hour"]
+    if (given["quiet"] is None) != (per_hour is None):
+        raise SagnacError("--quiet and --alarms-per-hour set the threshold together; give both")
+    if per_hour is not None and given["nar"] is not None:
+        raise SagnacError("--nar and --quiet each set the threshold; give one")
+    if per_hour is not None and not 0 < per_hour < math.inf:
+        raise SagnacError(f"--alarms-per-hour is {per_hour:g}; it must be a number above 0")
+    if not 0 <= (given["min_excess_db"] or 0) <= 200:
+        raise SagnacError(f"--min-excess-db is {given['min_excess_db']:g}; it must be between 0 and 200")
+    if given["append"] and (given["overwrite"] or path is None):
+        raise SagnacError("--append needs the table to add to as its output, and excludes --overwrite")
+    if path is not None and path.suffix.lower() == ".png":
+        raise SagnacError(f"{path}: the output is a table, and its waterfall goes beside it; name a .csv file")
+    if unused := [key for key in _ONLY_FOR_IMPORT.split() if given.get(key) is not None]:
+        raise SagnacError(f"{', '.join(unused)}: a scan cuts and labels nothing; leave it out")
 
 
 def _command(given: Mapping[str, Any], changes: Mapping[str, Any]) -> str:
+    """Python's objects have no name on the command line, so a placeholder stands for each."""
     values = {key: value for key, value in {**given, **changes}.items() if value is not None and value is not False}
 
-    def text(key: str, otherwise: str) -> str:
-        value = values.pop(key, None)
-        return (
-            f"{value:g}"
-            if isinstance(value, float)
-            else str(value)
-            if isinstance(value, str | int | Path)
-            else otherwise
-        )
+    def text(key: str, placeholder: str) -> str:
+        if isinstance(value := values.pop(key, None), float):
+            return f"{value:.12g}"
+        return str(value) if isinstance(value, str | int | Path | date) else placeholder
 
     words = ["sagnac", "scan", text("model", "MODEL"), text("record", "RECORD"), "-o", text("output", "events.csv")]
     for key, value in list(values.items()):
         words += [option_of(key)] if value is True else [option_of(key), text(key, key.upper())]
     return shlex.join(words)
-
-
-def _recipe(scanner: Scanner, request: Request, threshold: float) -> str:
-    """All that must stay the same for a scan to go on."""
-    model, timeline = scanner.model, scanner.timeline
-    settings = [threshold, request.min_excess_db, timeline.difference, timeline.rate, timeline.has_clock]
-    digest = xxhash.xxh3_128(json.dumps([*settings, scanner.conversion.factor, scanner.conversion.order]).encode())
-    digest.update(model.card.model_dump_json(exclude={"takes"}).encode())
-    state = model.route.state() if isinstance(model.route, Storable) else {}
-    for array in (timeline.channels, timeline.positions_m, *(state[name] for name in sorted(state))):
-        digest.update(np.asarray(array).tobytes())
-    return digest.hexdigest()
-
-
-def _start(
-    record: DatasetLike, request: Request, threshold: float, saved: Path | None, table: Path | None
-) -> tuple[Scanner, Checkpoint]:
-    """The record, and how far it has been scanned. `table` is the one to append to, whose events must not be lost."""
-    old, is_kept = load_checkpoint(saved) if saved else None, table is not None and table.exists()
-    if table is not None and is_kept and (old is None or _digest(table) not in old.tables):
-        cause = (
-            "nothing is kept of the scan that wrote it" if old is None else "it has been edited since it was written"
-        )
-        raise SagnacError(f"{table}: {cause}, so --append could lose its rows; move it away, and repeat the command")
-    if old is not None and old.is_finished and not request.may_wait and threshold < math.inf:
-        old = None
-    scanner, findings = open_record(record, request, old.settled if old else None)
-    if old is not None and old.settled and old.first_change(scanner.timeline):
-        scanner, findings = open_record(record, request)
-    recipe, timeline = _recipe(scanner, request, threshold), scanner.timeline
-    if old is not None and old.recipe != recipe:
-        if is_kept:
-            raise SagnacError(
-                f"{table}: it was scanned with another model, threshold or fibre; give what was given then, or scan "
-                "anew with --overwrite in place of --append"
-            )
-        if old.settled:
-            scanner, findings = open_record(record, request)
-        old, timeline = None, scanner.timeline
-    if old is not None and (changed := old.first_change(timeline)):
-        lost = {piece[0] for piece in old.pieces} - {piece.source for piece in timeline.pieces}
-        if is_kept and lost:
-            raise SagnacError(
-                f"{changed}: it is new or altered within the time of {table}, and that cannot be scanned again without "
-                f"{min(lost)}; put that file back, or scan to another output"
-            )
-        log.info("%s is new or altered within the time that was scanned, so the scan starts again.", changed)
-        old = Checkpoint(recipe, _no_history(scanner), tables=old.tables)
-    findings.tell()
-    return scanner, old or Checkpoint(recipe, _no_history(scanner))
-
-
-def _no_history(scanner: Scanner) -> History:
-    return History.empty(scanner.timeline.pieces[0].start_ns or 0, scanner.timeline.header.n_channels)
-
-
-def _run(
-    scanner: Scanner, checkpoint: Checkpoint, request: Request, threshold: float, saved: Path | None, description: str
-) -> History:
-    """Bring `checkpoint` up to the record's last whole step, and return the history as if the record ended now."""
-    timeline, history, provisional = scanner.timeline, checkpoint.history, []
-    watch, saved_at = Watch(scanner, history, threshold, request.min_excess_db or 0), time.monotonic()
-    # The last block is judged again from its start, as the gate would have learnt from it in one scan.
-    from_ns, half_sample_ns = checkpoint.block_ns, 5e8 / timeline.rate
-    if from_ns is not None and (timeline.pieces[0].start_ns or 0) > from_ns:
-        from_ns = history.end_ns
-    checkpoint.is_finished = False
-    count = sum(1 for _ in scanner.blocks(from_ns))
-    with closing(stream_units(scanner.judge, scanner.blocks(from_ns), count, description, threads=2)) as blocks:
-        for block in blocks:
-            for judged in block:
-                if judged.step.is_provisional:
-                    provisional.append(judged)
-                elif history.end_ns is None or judged.step.end_ns > history.end_ns + half_sample_ns:
-                    watch.take(judged)
-                    checkpoint.block_ns = block[0].step.start_ns
-            if saved is not None and time.monotonic() > saved_at + SAVE_EVERY_S:
-                started = time.monotonic()
-                checkpoint.remember(scanner)
-                checkpoint.save(saved)
-                saved_at = time.monotonic() + 20 * (time.monotonic() - started)
-    checkpoint.remember(scanner)
-    watch.history = history = copy.deepcopy(history)
-    for judged in provisional:
-        if history.end_ns is None or judged.step.end_ns > history.end_ns:
-            watch.take(judged)
-    watch.finish()
-    _tell_of_faults(history, timeline.name)
-    return history
-
-
-def _tell_of_faults(history: History, name: str) -> None:
-    if history.dead_loop_steps == history.waterfall.steps:
-        raise SagnacError(
-            f"{name}: its Sagnac channel is constant or missing, and the model needs it; "
-            "scan with a model trained with --inputs otdr"
-        )
-    if history.dead_loop_steps:
-        log.warning(
-            "The Sagnac channel is dead in %d of %d steps, so events there may be missed.",
-            history.dead_loop_steps,
-            history.waterfall.steps,
-        )
-    if dead := history.was_dead.sum():
-        log.warning(
-            "%d channels of %s are dead at times, %d of them throughout. Neighbours stand in; a mostly dead window is "
-            "not judged.",
-            dead,
-            name,
-            (~history.was_live).sum(),
-        )
 
 
 def _from_quiet(
@@ -300,10 +162,9 @@ def _from_quiet(
     timeline = open_record(record, request)[0].timeline
     if timeline.header.sample_rate_hz is None:
         raise SagnacError(f"--alarms-per-hour: the sample rate of {timeline.name} is unknown; use --nar")
-    scanner, checkpoint = _start(quiet, request, math.inf, saved, None)
-    history = _run(scanner, checkpoint, request, math.inf, saved, "Scanning the quiet record")
-    if saved is not None:
-        checkpoint.save(saved)
+    progress = resume(quiet, request, math.inf, saved)
+    history = progress.run("Scanning the quiet record")
+    progress.save()
     hours = history.channel_seconds / timeline.header.n_channels / 3600
     scores = np.array([track.score for track in history.candidates])
     return quiet_threshold(scores, hours, per_hour, default, history.least_kept)
@@ -312,16 +173,15 @@ def _from_quiet(
 def _score(
     events: pd.DataFrame,
     logged: list[tuple[Entry, float]],
-    scanner: Scanner,
-    checkpoint: Checkpoint,
+    progress: Progress,
     history: History,
-    threshold: float,
     drafts: Mapping[str, Path],
 ) -> None:
+    scanner, threshold = progress.scanner, progress.threshold
     timeline, model = scanner.timeline, scanner.model
-    pieces = [*checkpoint.pieces, *((p.source, p.first_sample, 0, p.start_ns or 0, None) for p in timeline.pieces)]
     starts_s = {
-        name: (at_ns - history.origin_ns) / 1e9 - first / timeline.rate for name, first, _, at_ns, _ in pieces[::-1]
+        name: (at_ns - history.origin_ns) / 1e9 - first / timeline.rate
+        for name, first, _, at_ns, _ in reversed([*progress.checkpoint.pieces, *map(facts_of, timeline.pieces)])
     }
     exposure = Exposure(
         timeline, history.origin_ns, starts_s, history.covered_s, history.channel_seconds,

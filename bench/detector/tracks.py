@@ -62,7 +62,7 @@ def sight(
     width = windows.shape[1]
     # Channels count by how sure the windows around them are, or traffic beside a threat would draw it away.
     support = np.bincount(windows[hits].ravel(), np.repeat(log_odds[hits], width), len(weights))
-    support /= np.bincount(windows.ravel())
+    support = support / np.bincount(windows.ravel())
     disturbances = runs((weights > RAISED_DB) & (support > 0), bridged=max(1, width // 4))
     disturbance = np.zeros(len(weights), int)
     for number, ends in enumerate(disturbances, start=1):

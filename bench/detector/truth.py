@@ -66,6 +66,8 @@ def read_truth(truth: DatasetLike, home: Path, options: ImportOptions) -> list[t
         raise SagnacError(f"--truth {path}: no such file; check the path")
     findings = Findings()
     entries = read_entries(path, home, options, findings)
+    if not all(entry.label for entry in entries):
+        findings.assume(f"the rows of {path.name} that have no label are threats")
     findings.tell()
     return [(entry, 0.0) for entry in entries]
 

@@ -108,6 +108,7 @@ def _open_store(path: Path) -> xr.Dataset:
             raise _damaged(path, "its metadata cannot be read") from None
         raise SagnacError(f"{path}: not a zarr dataset; convert recordings with `sagnac import`") from None
     dataset.encoding["source"] = str(path.resolve())
+    dataset.encoding["shape"] = dataset["otdr"].shape if "otdr" in dataset else None
     _check_chunks(path, dataset)
     for name, variable in dataset.variables.items():
         if name not in dataset.indexes:
@@ -196,9 +197,7 @@ def selection(dataset: xr.Dataset) -> tuple[np.ndarray, int]:
         if not isinstance(in_time, slice) or (times := range(seen[1])[in_time]).step != 1:
             raise SagnacError(f"{name_of(dataset)}: samples are left out of it, so its rate is wrong; take a range")
         first = times.start
-    stored = tuple(dataset.attrs.get("health", {}).get("shape") or (0, *seen))[1:]
-    if "events" in dataset.attrs:  # a simulated record
-        stored = dataset.attrs.get("settings", {}).get("record", {}).get("channels") or 0, 0
+    stored = (dataset.attrs.get("health", {}).get("shape") or dataset.encoding.get("shape") or (0, *seen))[1:]
     if "channel" in dataset.coords and dataset["channel"].dtype.kind in "iu":
         channels = dataset["channel"].values.astype(int)
     elif seen[0] < stored[0]:

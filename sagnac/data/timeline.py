@@ -62,6 +62,10 @@ class Stretch:
     def n_samples(self) -> int:
         return self.starts[-1] + self.pieces[-1].n_samples - self.pieces[-1].skipped
 
+    def extend(self, piece: Piece) -> None:
+        self.starts.append(self.n_samples)
+        self.pieces.append(piece)
+
     def locate(self, sample: int) -> tuple[Piece, int]:
         index = bisect_right(self.starts, sample) - 1
         return self.pieces[index], sample - self.starts[index] + self.pieces[index].skipped
@@ -234,6 +238,10 @@ def _of_dataset(record: DatasetLike, options: ImportOptions, findings: Findings)
     in_file = np.maximum(table.get("start_sample", np.zeros(len(table), int)), 0) + first_sample
     modified_ns = None if isinstance(record, xr.Dataset) else Path(record).expanduser().stat().st_mtime_ns
     takes = [recording or f"segment {number}" for number, recording in enumerate(table["recording"])]
+    if "start_sample" in table and "recording_guessed" in table:  # as if the files themselves were scanned
+        takes = np.where(
+            table["recording_guessed"], [str(Path(source).parent) for source in table["source"]], takes
+        ).tolist()
     pieces = [
         Piece(source or name, int(first), header.n_samples, start, modified_ns, take, number)
         for number, (source, first, start, take) in enumerate(zip(table["source"], in_file, starts, takes, strict=True))
@@ -333,14 +341,18 @@ def _alike(probed: Mapping[Source, list[Part] | str], findings: Findings) -> lis
 
 
 def _end_to_end(timeline: Timeline, pieces: list[Piece], findings: Findings) -> None:
-    """Without a clock, no window may span two pieces, for they may be of different takes."""
-    if len(pieces) > 1:
-        findings.assume("with no clock, the parts of the record follow each other in their order (--name-time)")
-    samples, recording = 0, None
+    """Without a clock, no window may span two files, for they may be of different takes."""
+    stretches, samples, last = timeline.stretches, 0, None
     for piece in pieces:
         placed = piece._replace(start_ns=round(samples * 1e9 / timeline.rate))
-        timeline.stretches.append(Stretch([placed], [0], piece.recording == recording))
-        samples, recording = samples + piece.n_samples, piece.recording
+        is_cut = isinstance(piece.origin, int) and last is not None and last.source == piece.source
+        if last is not None and is_cut and last.first_sample + last.n_samples == piece.first_sample:
+            stretches[-1].extend(placed)
+        else:
+            stretches.append(Stretch([placed], [0], last is not None and piece.recording == last.recording))
+        samples, last = samples + piece.n_samples, piece
+    if len(stretches) > 1:
+        findings.assume("with no clock, the parts of the record follow each other in their order (--name-time)")
 
 
 def _join(timeline: Timeline, pieces: list[Piece], findings: Findings) -> None:
@@ -368,8 +380,7 @@ def _join(timeline: Timeline, pieces: list[Piece], findings: Findings) -> None:
                 _check_repeat(timeline, stretch, piece, findings)
                 continue
             piece = piece._replace(skipped=round(-gap))
-        stretch.starts.append(stretch.n_samples)
-        stretch.pieces.append(piece)
+        stretch.extend(piece)
     if after_gap:
         findings.note(f"Nothing was recorded just before these: {some(after_gap)}.")
     if overlapping := [name for name in overlapping if name not in findings.bad]:

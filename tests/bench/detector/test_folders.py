@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 import sagnac
+from sagnac.bench.detector import progress
 from sagnac.bench.detector import scan as scanning
 from sagnac.bench.detector.windows import Scanner
 from sagnac.figures import style
@@ -97,19 +98,24 @@ def test_appending_as_a_folder_grows_gives_the_table_of_one_scan_and_repeats_lit
     assert spans(read_csv(table)) == FOUND
 
 
-@pytest.mark.parametrize("change", ["a file grows", "a file comes late", "a file is filled in", "old files go"])
+@pytest.mark.parametrize(
+    "change",
+    ["a file grows", "a file comes late", "a file is filled in", "room is filled and more made", "old files go"],
+)
 def test_append_follows_every_kind_of_change(tmp_path, change):
     site, table = tmp_path / "site", tmp_path / "events.csv"
     save_parts(site, (0, 3000), (9000, 30_000))
+    if change.startswith("room"):
+        save_part(site / f"{END - 9000}.h5", DATA.assign(otdr=DATA["otdr"] * (np.arange(END) < 12_000)), 9000, 30_000)
     if change != "a file comes late":
         save_part(site / "b.h5", DATA.assign(otdr=DATA["otdr"] * (change != "a file is filled in")), 3000, 9000)
     sagnac.scan(model(), site, table)
     if change == "old files go":
         for path in site.iterdir():
             path.unlink()
-    elif change != "a file grows":
+    elif change in ("a file comes late", "a file is filled in"):
         save_part(site / "b.h5", DATA, 3000, 9000)
-    save_parts(site, (9000 if change == "a file grows" else 30_000, END))
+    save_parts(site, (9000 if change == "a file grows" or change.startswith("room") else 30_000, END))
     assert spans(sagnac.scan(model(), site, table, append=True)) == FOUND
 
 
@@ -126,7 +132,7 @@ def test_append_keeps_corrections_and_refuses_other_settings(tmp_path):
 
 def test_an_interrupted_scan_leaves_no_table_and_goes_on_where_it_was(tmp_path, monkeypatch, judged):
     save_parts(site := tmp_path / "site", (0, 20_000), (20_000, END))
-    table, save = tmp_path / "events.csv", scanning.Checkpoint.save
+    table, save = tmp_path / "events.csv", progress.Checkpoint.save
 
     def save_and_die(checkpoint, path):
         save(checkpoint, path)
@@ -134,8 +140,8 @@ def test_an_interrupted_scan_leaves_no_table_and_goes_on_where_it_was(tmp_path, 
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(scanning, "SAVE_EVERY_S", -np.inf)
-        patch.setattr(scanning.Checkpoint, "save", save_and_die)
+        patch.setattr(progress, "SAVE_EVERY_S", -np.inf)
+        patch.setattr(progress.Checkpoint, "save", save_and_die)
         sagnac.scan(model(), site, table)
     assert not table.exists()
     judged.clear()
@@ -187,3 +193,19 @@ def test_a_row_whose_seconds_were_corrected_and_whose_clock_was_not_is_refused(t
     events.to_csv(tmp_path / "events.csv", index=False)
     with pytest.raises(sagnac.SagnacError, match="line 3: its seconds and its clock times disagree"):
         sagnac.import_data(site, events=tmp_path / "events.csv")
+
+
+def test_a_file_taken_out_of_the_quiet_record_no_longer_counts(tmp_path):
+    save_parts(quiet := tmp_path / "quiet", (0, 4000), (30 * STEP, 50 * STEP))
+    options = {"quiet": quiet, "alarms_per_hour": 1, "overwrite": True}
+    data = record((1, 2, 4, 10), channels=48, steps=6)
+    assert sagnac.scan(model(), data, tmp_path / "events.csv", **options).empty
+    (quiet / f"{END}.h5").unlink()
+    assert spans(sagnac.scan(model(), data, tmp_path / "events.csv", **options)) == [("dig", 2, 4)]
+
+
+def test_files_without_a_clock_give_the_same_events_once_they_are_cut_into_segments(tmp_path):
+    for number in range(3):
+        np.save(tmp_path / f"{number}.npy", DATA["otdr"].values[0, :, number * 10 * STEP :][:, : 10 * STEP])
+    data = sagnac.import_data(tmp_path, sample_rate_hz=1000, quantity="phase", segment_length=STEP // 8)
+    assert spans(sagnac.scan(model(), data)) == FOUND[:2]
