@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -96,11 +96,7 @@ class AutoRoute(CrossValidated):
 
     def load_state(self, state: Mapping[str, np.ndarray]) -> None:
         self.blend = Blend.of(state)
-        self.members = {
-            name: (Forest if name.endswith("trees") else Ridge)(**part(name, state))
-            for name in self.blend.weights
-            if name != NETWORK
-        }
+        self.members = {name: _load_member(name, state) for name in self.blend.weights if name != NETWORK}
         if NETWORK in self.blend.weights:
             self.network = self._new_network()
             self.network.load_state(part(NETWORK, state))
@@ -201,6 +197,11 @@ class AutoRoute(CrossValidated):
         before, after = (judge.loss(blend.logits(scores)[held])[0] for blend in (without, together))
         if before - after > max(NETWORK_GAIN * before, DECISIVE_NATS):
             self.blend = together
+
+
+def _load_member(name: str, state: Mapping[str, Any]) -> Member:
+    kind = Forest if name.endswith("trees") else Ridge
+    return kind(*(state[f"{name}.{field.name}"] for field in fields(kind)))
 
 
 def pool(x: Channels, live: np.ndarray, several: bool = True) -> Float[np.ndarray, "segment feature"]:

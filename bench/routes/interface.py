@@ -32,7 +32,7 @@ class SvmSettings(Settings):
 
 class AutoSettings(Settings):
     network_segments: int = Field(
-        default=2000, ge=2, description="auto also trains a network if it has this many labelled segments"
+        default=10_000, ge=2, description="auto also trains a network if it has this many labelled segments"
     )
 
 
