@@ -17,7 +17,8 @@ EDGES_DB = np.arange(-20, 21, 4)
 
 def judged(path):
     dataset = sagnac.open_dataset(path)
-    table = sagnac.align(dataset).assign(**{name: dataset[name].values for name in ("label", "snr_db", "true_lag")})
+    truth = {name: dataset[name].values for name in ("label", "scenario", "event", "snr_db", "true_lag")}
+    table = sagnac.align(dataset).assign(**truth)
     threat = table["label"] != dataset.attrs["background_class"]
     return table.assign(right=(table["lag"] - table["true_lag"]).abs() <= 1, threat=threat)
 
@@ -32,7 +33,7 @@ def report(table):
         "valid, of quiet background": table["valid"][quiet],
     }.items():
         print(f"{name}: {flags.sum()} of {len(flags)}, {flags.mean():.2%}")
-    print(table[strong].groupby("label")["valid"].mean().round(3).to_string())
+    print(table[strong].groupby(["scenario", "event"])["valid"].agg(["sum", "size", "mean"]).round(3).to_string())
 
 
 def draw(table, path):

@@ -192,6 +192,8 @@ def read_model(folder: Path) -> Stored:
                 f"{folder}: its format version is {version}, and this sagnac reads up to {FORMAT_VERSION}; "
                 "upgrade sagnac"
             )
+        # A model keeps the aligner that it was trained behind, and the first one was not named.
+        fields["front_end"]["alignment"] = {"revision": 1} | fields["front_end"]["alignment"]
         card = ModelCard.model_validate(fields | {"format_version": FORMAT_VERSION})
         with np.load(folder / "arrays.npz", allow_pickle=False) as arrays:
             return Stored(card, {MARKS: np.empty(0, np.uint64), **arrays}, version)

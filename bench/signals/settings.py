@@ -59,6 +59,7 @@ class FeatureSettings(Settings):
 
 class AlignmentSettings(Settings):
     enabled: bool = Field(True, description="shift the Sagnac stream onto the φ-OTDR's clock")
+    revision: int = Field(2, ge=1, le=2, description="of the method; 1 is that of 0.2.0, which tones can mislead")
     max_lag: int = Field(128, ge=2, le=4096, description="raw samples; lags from -max_lag to max_lag are searched")
     window: int = Field(
         10_000, ge=64, le=1 << 20, description="raw samples; a longer segment is cut into windows that overlap by half"

@@ -17,6 +17,8 @@ Engine = Callable[..., Peaks]
 
 MIN_SAMPLES = 64
 """A shorter segment gets no valid lag."""
+END_SHARE = 0.04
+"""Of a window, at each end: its taper and a little more."""
 
 
 class Lag(NamedTuple):
@@ -47,7 +49,9 @@ def estimate_lag(
     window = min(settings.window, len(sagnac))
     max_lag = min(settings.max_lag, window // 4)
     streams = [
-        matched_streams(single_precision(otdr[:, part]), single_precision(sagnac[part]), match, max_lag)
+        matched_streams(
+            single_precision(otdr[:, part]), single_precision(sagnac[part]), match, max_lag, settings.revision
+        )
         for part in _windows(len(sagnac), window)
         for match in matches_for(quantity)
     ]
@@ -74,7 +78,15 @@ def _judge(streams: Streams, found: Peaks, settings: AlignmentSettings) -> Lag:
     # Two peaks of nearly equal height share most of their noise, so their difference is surer than either.
     stands_out = 1 - rival / abs(peak) >= 2 * (settings.min_margin * peak_error) ** 2
     valid = bool(found.valid) and stands_out and uncertainty <= settings.max_uncertainty
+    if valid and settings.revision > 1:
+        valid = not _rests_on_the_ends(np.asarray(streams.pair), int(found.lag))
     return Lag(samples, peak, valid, uncertainty, tuple(np.flatnonzero(np.asarray(streams.channels)).tolist()))
+
+
+def _rests_on_the_ends(pair: Shaped[np.ndarray, "2 time"], lag: int) -> bool:
+    """The window cuts a loud tone off at the same moments in both streams, which passes for a burst with no lag."""
+    products, end = pair[0] * np.roll(pair[1], -lag), round(END_SHARE * pair.shape[1])
+    return 2 * abs(products[end:-end].sum()) < abs(products.sum())
 
 
 def _combine(windows: list[Lag]) -> Lag:

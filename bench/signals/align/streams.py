@@ -1,5 +1,6 @@
 """Making the two sensors comparable: the conditioning in front of every engine."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Complex, Float
 
-from sagnac.bench.signals.align.weights import BAND_BINS, coherent_part, to_bands
+from sagnac.bench.signals.align.weights import BAND_BINS, coherent_part, to_bands, without_tones
 from sagnac.bench.signals.conditioning import ratio, unit_peak
 
 MOST_CHANNELS = 24
@@ -91,6 +92,8 @@ LISTED_SHARE = 0.01
 OVERLOAD_SAMPLES = 16
 OVERLOAD_RAD = 1.1
 """A mean step above this has wrapped: steps that are random modulo a turn average pi/2."""
+SAFE_RAD = 0.4
+"""A mean step up to this leaves room for the peaks."""
 
 
 class Streams(NamedTuple):
@@ -112,9 +115,10 @@ def matches_for(quantity: str) -> tuple[Match, ...]:
     return ("intensity", "envelope") if quantity == "intensity" else ("strain", "rate")
 
 
-@partial(jax.jit, static_argnums=(2, 3))
+@partial(jax.jit, static_argnums=(2, 3, 4))
+@jax.default_matmul_precision("highest")
 def matched_streams(
-    otdr: Float[Array, "channel time"], sagnac: Float[Array, " time"], match: Match, max_lag: int
+    otdr: Float[Array, "channel time"], sagnac: Float[Array, " time"], match: Match, max_lag: int, revision: int
 ) -> Streams:
     """One window of both sensors as streams of the same waveform, filtered to the band that they share."""
     n = len(sagnac)
@@ -122,13 +126,17 @@ def matched_streams(
     loop = sagnac - sagnac[0]
     loop = unit_peak(loop - loop.mean())[0]
     if match == "phase":
-        loop, steps = _mute_overload(loop, steps)
+        loop, steps = _tame_overload(loop, steps, _turn_down if revision > 1 else _mute)
     pair = jnp.stack([loop**2 if match == "envelope" else loop, unit_peak(steps)[0]])
     taper = np.sin(np.pi / 2 * np.minimum(np.minimum(np.arange(n), np.arange(n)[::-1]) / (TAPER_SHARE * n), 1)) ** 2
-    spectra = to_bands(jnp.fft.rfft((pair - pair.mean(axis=-1, keepdims=True)) * taper[None])[:, 1:])
+    pair = (pair - pair.mean(axis=-1, keepdims=True)) * taper[None]
+    spectra = to_bands(jnp.fft.rfft(pair)[:, 1:])
     # A step is the rate half a sample earlier, and makes white noise blue. Both are undone here.
     omega = 2 * np.pi / n * np.arange(1, spectra[0].size + 1).reshape(-1, BAND_BINS)
-    shared = coherent_part(spectra[0], spectra[1] * (np.exp(0.5j * omega) / np.sin(omega / 2)), n, max_lag)
+    spectra = jnp.stack([spectra[0], spectra[1] * (np.exp(0.5j * omega) / np.sin(omega / 2))])
+    if revision > 1:
+        spectra = without_tones(spectra, pair[0])
+    shared = coherent_part(spectra[0], spectra[1], n, max_lag)
     filtered = jnp.fft.irfft(jnp.pad(shared.reshape(2, -1)[:, : n // 2], ((0, 0), (1, 0))), n)
     return Streams(filtered, shared[0].conj() * shared[1], channels)
 
@@ -145,26 +153,44 @@ def _steps(otdr: Float[Array, "channel time"], match: Match) -> tuple[Float[Arra
     period = jnp.where(jnp.abs(steps).max() < 2.01 * np.pi, 2 * np.pi, 0) if match == "phase" else jnp.zeros(())
     # A channel of intensity has a gain and a sign of its own, so channels cannot be summed.
     runs = strongest_channel(otdr) if match in ("intensity", "envelope") else event_runs(otdr, period)
-    summed = runs.shares @ wrap(jnp.matmul(runs.members, steps, precision="highest"), period)
+    summed = runs.shares @ wrap(jnp.matmul(runs.members, steps), period)
     channels = runs.shares @ runs.members > LISTED_SHARE
     return unit_peak(summed)[0] ** 2 if match == "envelope" else summed, channels
 
 
-def _mute_overload(loop: Float[Array, " time"], steps: Float[Array, " time"]) -> Float[Array, "2 time"]:
-    """Silence the moments when a blow outran the φ-OTDR's sampling, and as many of the loop's loudest.
+def _tame_overload(
+    loop: Float[Array, " time"], steps: Float[Array, " time"], tame: Callable[[Array], Array]
+) -> Float[Array, "2 time"]:
+    """Take the weight off the moments when a blow outran the φ-OTDR's sampling, and as many of the loop's loudest.
 
     The ringing that follows is then what is matched.
     """
     blocks = jnp.pad(jnp.stack([loop, steps]), ((0, 0), (0, -len(loop) % OVERLOAD_SAMPLES)))
     blocks = blocks.reshape(2, -1, OVERLOAD_SAMPLES)
     size = jnp.abs(blocks[1]).mean(axis=-1)
-    overloaded = size > OVERLOAD_RAD
-
-    def mute() -> Array:
-        loudness = jnp.abs(blocks[0] - blocks[0].mean(axis=-1, keepdims=True)).mean(axis=-1)
-        loudest = loudness > jnp.sort(loudness)[-1 - overloaded.sum()]
-        return jnp.where(jnp.stack([loudest, overloaded])[..., None], 0, blocks)
-
     # Steps that are large throughout are the noise of a fade, not a blow.
-    is_blow = overloaded.any() & (size.mean() < 0.7 * OVERLOAD_RAD)
-    return lax.cond(is_blow, mute, lambda: blocks).reshape(2, -1)[:, : len(loop)]
+    is_blow = (size.max() > OVERLOAD_RAD) & (size.mean() < 0.7 * OVERLOAD_RAD)
+    return lax.cond(is_blow, tame, lambda blocks: blocks, blocks).reshape(2, -1)[:, : len(loop)]
+
+
+def _turn_down(blocks: Float[Array, "2 block sample"]) -> Float[Array, "2 block sample"]:
+    """By a gain that glides from each block's start to its end. Sharp edges would correlate with each other."""
+    size = jnp.pad(jnp.abs(blocks).mean(axis=-1), ((0, 0), (3, 3)))
+    # Each block counts as its louder neighbour, so that the gain is down before the blow sets in.
+    size = jnp.maximum(jnp.maximum(size[:, :-2], size[:, 2:]), size[:, 1:-1])
+    at_edges = (size[:, :-3] + 2 * size[:, 1:-2] + 2 * size[:, 2:-1] + size[:, 3:]) / 6
+    safe = jnp.stack([_loudest_but(at_edges[0], (at_edges[1] > SAFE_RAD).sum()), SAFE_RAD])[:, None]
+    gain = jnp.where(at_edges > safe, ratio(safe, at_edges), 1)[..., None] ** 3
+    share = (np.arange(OVERLOAD_SAMPLES)[None, None] + 0.5) / OVERLOAD_SAMPLES
+    return blocks * (gain[:, :-1] * (1 - share) + gain[:, 1:] * share)
+
+
+def _mute(blocks: Float[Array, "2 block sample"]) -> Float[Array, "2 block sample"]:
+    overloaded = jnp.abs(blocks[1]).mean(axis=-1) > OVERLOAD_RAD
+    loudness = jnp.abs(blocks[0] - blocks[0].mean(axis=-1, keepdims=True)).mean(axis=-1)
+    loudest = loudness > _loudest_but(loudness, overloaded.sum())
+    return jnp.where(jnp.stack([loudest, overloaded])[..., None], 0, blocks)
+
+
+def _loudest_but(loudness: Float[Array, " block"], count: Array) -> Array:
+    return jnp.sort(loudness)[-1 - count]

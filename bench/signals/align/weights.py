@@ -8,7 +8,7 @@ import math
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Complex, Float
+from jaxtyping import Array, Bool, Complex, Float
 
 from sagnac.bench.signals.conditioning import ratio
 
@@ -23,12 +23,28 @@ MOST_SNR = 100.0
 """No band counts for more, since the sensors never sense quite the same thing."""
 LEAST_WEIGHT = 0.2
 """Wherever the loop hears something: a wide band can fix the lag while no part of it shows any coherence."""
+TONE_POWER = 4.0
+"""Over the median of five bands. Noise passes it in 2% of its bins."""
+STEADY_SHARE = 0.05
+"""Of a band's mean power. A burst, however narrow its band, leaves less in some quarter of the window."""
 
 Spectrum = Complex[Array, "band bin"]
 
 
 def to_bands(spectra: Complex[Array, "row frequency"]) -> Complex[Array, "row band bin"]:
     return jnp.pad(spectra, ((0, 0), (0, -spectra.shape[-1] % BAND_BINS))).reshape(len(spectra), -1, BAND_BINS)
+
+
+def without_tones(spectra: Complex[Array, "2 band bin"], loop: Float[Array, " time"]) -> Complex[Array, "2 band bin"]:
+    """Both spectra, turned down where either stands far above the bands around and the loop hears it throughout.
+
+    The loop hears machinery all along the fibre, and the channels only that beside them. A tone is coherent between
+    the two whatever its phase, so it would vote, with great weight, for a lag of its own.
+    """
+    power = _power(spectra)
+    most = TONE_POWER * _median_of_five(power.mean(axis=-1))[..., None]
+    is_tone = (power > most) & _is_steady(loop)[None, :, None]
+    return spectra * jnp.where(is_tone, ratio(most, power), 1).prod(axis=0, keepdims=True)
 
 
 def coherent_part(sagnac: Spectrum, otdr: Spectrum, n: int, max_lag: int) -> Complex[Array, "2 band bin"]:
@@ -88,6 +104,21 @@ def _smooth(values: Array) -> Array:
     """The local mean of a (band, bin) array, as a (band, 1) one."""
     bands = jnp.pad(values.mean(axis=-1, keepdims=True), ((len(SMOOTHING) // 2,) * 2, (0, 0)))
     return jnp.stack([share * bands[i : i + len(values)] for i, share in enumerate(SMOOTHING)]).sum(axis=0)
+
+
+def _is_steady(x: Float[Array, " time"]) -> Bool[Array, " band"]:
+    quarters = _power(jnp.fft.rfft(x[: len(x) // 4 * 4].reshape(4, -1))[:, 1:])
+    bands, bins = -(-(len(x) // 2) // BAND_BINS), BAND_BINS // 4
+    power = jnp.pad(quarters, ((0, 0), (0, bands * bins - quarters.shape[1]))).reshape(4, bands, bins).sum(axis=-1)
+    return power.min(axis=0) > STEADY_SHARE * power.mean(axis=0)
+
+
+def _median_of_five(x: Float[Array, "row band"]) -> Float[Array, "row band"]:
+    """A running median. Neither the least nor the greatest of four can be it, which leaves three."""
+    padded = jnp.pad(x, ((0, 0), (2, 2)), mode="edge")
+    a, b, _, c, d = (padded[:, i : i + x.shape[1]] for i in range(5))
+    one, other = jnp.maximum(jnp.minimum(a, b), jnp.minimum(c, d)), jnp.minimum(jnp.maximum(a, b), jnp.maximum(c, d))
+    return jnp.clip(x, jnp.minimum(one, other), jnp.maximum(one, other))
 
 
 def _noise_share(power: Float[Array, "band 1"]) -> Float[Array, "band 1"]:

@@ -56,6 +56,11 @@ def test_a_dataset_and_models_of_every_format_version_still_open(version):
         np.testing.assert_allclose(found.filter(like="p_"), rows.filter(like="p_"), atol=1e-3, err_msg=route)
 
 
+def test_a_model_keeps_the_aligner_that_it_was_trained_behind(run):
+    models = VERSION_1 / "models" / "stft-svm", run.models["stft-svm"]
+    assert [sagnac.open_model(model).card.front_end.alignment.revision for model in models] == [1, 2]
+
+
 @pytest.mark.parametrize(("route", "mends"), [("cnn", False), ("fusion-cnn", False), ("robust-net", True)])
 def test_a_network_of_version_1_mends_slips_only_if_it_was_trained_so(route, mends):
     slipped = np.zeros((1, 3, 768), np.float32)

@@ -11,6 +11,8 @@ from tests.bench.signals.align.signals import SAMPLES, bursts, sensors
 
 SETTINGS = AlignmentSettings(window=SAMPLES, fallback_lag=7)
 TURN = 2 * np.pi
+MACHINERY = [0.0051, 0.0213, 0.0437]
+"""Cycles a sample."""
 
 
 def assert_found(found, lag, within=0.3):
@@ -88,6 +90,44 @@ def test_what_cannot_fix_a_lag_is_invalid_and_falls_back(case):
     }[case]
     found = estimate_lag(*pair, "phase", SETTINGS)
     assert (found.samples, found.valid) == (7, False)
+
+
+def with_hum(lag, size_rad, cycles, hum_rad, seed):
+    """The lag under machinery that each sensor hears with a phase of its own."""
+    rng = np.random.default_rng(seed)
+    angles = TURN * np.multiply.outer(cycles, np.arange(SAMPLES)) + rng.uniform(0, TURN, (2, len(cycles), 1))
+    in_fibre, in_loop = hum_rad * np.sin(angles).sum(axis=1)
+    otdr, loop = sensors(lag, size_rad=size_rad, cycles=0.03, seed=seed)
+    return estimate_lag(otdr + in_fibre, loop + 0.03 * in_loop, "phase", SETTINGS)
+
+
+def test_machinery_does_not_move_the_lag_of_an_event():
+    for seed in range(10):
+        assert_found(with_hum(-42.4, 1, MACHINERY, 0.005, seed), -42.4)
+
+
+@pytest.mark.parametrize(("cycles", "hum_rad"), [(MACHINERY, 0.02), ([0.0213], 5)])
+def test_machinery_alone_gives_no_lag_even_where_the_window_cuts_it_off(cycles, hum_rad):
+    assert not any(with_hum(0, 0, cycles, hum_rad, seed).valid for seed in range(20))
+
+
+def test_a_burst_in_a_narrow_band_is_not_taken_for_a_tone():
+    otdr, loop = (x[..., 600:1800] for x in sensors(17.5, cycles=0.008))
+    assert_found(estimate_lag(otdr, loop, "phase", SETTINGS), 17.5, within=0.5)
+
+
+@pytest.mark.parametrize("size_rad", [3, 6, 15])
+def test_a_blow_that_outruns_the_sampling_is_matched_by_its_ringing(size_rad):
+    def ring(time):
+        turns = np.multiply.outer([0.023, 0.041, 0.067], time)
+        return np.sin(TURN * turns).sum(axis=0) * np.exp(-time / 80) * (1 + np.tanh(time / 4)) * size_rad
+
+    rng, time = np.random.default_rng(0), np.arange(SAMPLES) - 1500
+    for lag in rng.uniform(-100, 100, 10):
+        otdr, loop = sensors(0, size_rad=0)
+        otdr[3] += ring(time - lag)
+        loop += 0.05 * ring(time + 1e-9j).imag / 1e-9
+        assert_found(estimate_lag(np.unwrap(otdr % TURN), loop, "phase", SETTINGS), lag)
 
 
 def test_the_uncertainty_is_the_spread_of_the_lags():
