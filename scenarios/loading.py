@@ -78,7 +78,8 @@ def _anchor_files(data: dict[str, Any], folder: Path) -> dict[str, Any]:
         if isinstance(source, dict) and isinstance(source.get("function"), str):
             file, _, name = source["function"].rpartition(":")
             if is_wav(source["function"]):
-                source["function"] = str((folder / Path(source["function"]).expanduser()).resolve())
+                # Not resolved: a link may lead to a name without the suffix.
+                source["function"] = str((folder / Path(source["function"]).expanduser()).absolute())
             elif file.endswith(".py"):
                 source["function"] = f"{(folder / Path(file).expanduser()).resolve()}:{name}"
     return data
