@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 from jaxtyping import Complex, Float
 from scipy.special import hankel2e
 
@@ -42,6 +43,24 @@ def load_displacement_m_n(
     range_m2 = along_m**2 + across_m**2 + depth_m**2
     dip = depth_m * lax.rsqrt(range_m2)
     return along_m / range_m2 * (dip + (2 * POISSON_RATIO - 1) / (1 + dip)) / (4 * math.pi * shear_pa)
+
+
+def passing_load_strain(
+    cells_m: Float[ArrayLike, " cell"],
+    position_m: Float[ArrayLike, " time"],
+    offset_m: Scalar,
+    load_n: Scalar,
+    depth_m: Scalar = 1.0,
+    shear_pa: Scalar = 50e6,
+) -> Float[Array, "cell time"]:
+    """The mean strain of evenly spaced cells of a buried fibre, as `Instrument.sense` takes it, under a weight.
+
+    The weight is `offset_m` to the side of the fibre, and at `position_m` along it at each time.
+    """
+    cells = jnp.asarray(cells_m)
+    cell_m = (cells[-1] - cells[0]) / (len(cells) - 1)
+    along_m = jnp.append(cells, cells[-1] + cell_m)[:, None] - jnp.asarray(position_m)[None, :] - cell_m / 2
+    return load_n / cell_m * jnp.diff(load_displacement_m_n(along_m, offset_m, depth_m, shear_pa), axis=0)
 
 
 def rayleigh_displacement_m_n(

@@ -28,9 +28,8 @@ from sagnac.scenarios.timing import digitiser_offset_s, true_lag
 
 MAX_EVENTS = 20_000
 PLACEMENT_TRIES = 20
-APART_M = 150.0
 APART_S = 2.0
-"""Two events are apart by this much in place or in time, so that each can be told from the other."""
+"""Two events are apart by this long or by `record.apart_m`, so that each can be told from the other."""
 LOAD_RAMP_S = 1.0
 """A weight comes onto the ground and leaves it over this long."""
 
@@ -80,7 +79,9 @@ class RecordMaker:
             source = plan.scenario.sources[incident.source]
             (before, after), around_m = margins(plan.scenario, source), reach_m(plan.scenario, source) + source.extent_m
             now = incident.start - after < block.samples.stop and block.samples.start < incident.stop + before
-            near = incident.span_m[0] - around_m < cells_m[-1] and cells_m[0] < incident.span_m[1] + around_m
+            ends_s = np.array([block.samples.start - before, block.samples.stop + after]) / plan.rate_hz
+            passed_m = incident.position_m + incident.path.at(ends_s)[0]
+            near = passed_m.min() - around_m < cells_m[-1] and cells_m[0] < passed_m.max() + around_m
             if now and (near or with_loop):
                 felt.append(Field(plan, _event_of(plan, incident), first_cell, offset_s).window(window))
         fades_m = tuple(incident.position_m for incident in self.incidents if plan.scenario.fading.depth_db is not None)
@@ -185,6 +186,7 @@ def _scatter(plan: Plan, name: str, wanted: int, span_m: tuple[float, float], sa
     if not choices:
         return ()
     rng, shares, gap = generator(name, "incidents"), np.array([share for *_, share in choices]), APART_S * plan.rate_hz
+    apart_m = plan.scenario.record.apart_m
     placed: list[Incident] = []
     taken = np.empty((wanted, 4))
     for number in range(wanted):
@@ -196,7 +198,7 @@ def _scatter(plan: Plan, name: str, wanted: int, span_m: tuple[float, float], sa
         for _ in range(PLACEMENT_TRIES):
             position_m, start = rng.uniform(*span_m), round(rng.uniform(0, samples - length))
             low_m, high_m, stop = position_m - half_m, position_m + half_m, start + length
-            near = (lows_m < high_m + APART_M) & (low_m < highs_m + APART_M)
+            near = (lows_m < high_m + apart_m) & (low_m < highs_m + apart_m) & (apart_m > 0)
             if not (near & (starts < stop + gap) & (start < stops + gap)).any():
                 taken[len(placed)] = low_m, high_m, start, stop
                 path = replace(path, middle_s=(start + stop) / 2 / plan.rate_hz)
@@ -205,7 +207,7 @@ def _scatter(plan: Plan, name: str, wanted: int, span_m: tuple[float, float], sa
                 )
                 break
     if len(placed) < wanted:
-        logger.warning(f"Only {len(placed)} of {wanted} events fit {APART_M:g} m or {APART_S:g} s apart.")
+        logger.warning(f"Only {len(placed)} of {wanted} events fit {apart_m:g} m or {APART_S:g} s apart.")
     return tuple(sorted(placed, key=lambda incident: incident.start))
 
 
