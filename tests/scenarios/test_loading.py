@@ -1,5 +1,7 @@
 import tomllib
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from sagnac import SagnacError
@@ -63,3 +65,11 @@ def test_an_empty_file_is_not_taken_for_the_defaults(tmp_path):
     (tmp_path / "mine.toml").touch()
     with pytest.raises(SagnacError, match="it has no settings"):
         load_scenario(tmp_path / "mine.toml")
+
+
+def test_a_file_of_release_0_2_0_runs_and_its_old_defaults_leave_the_loop_as_derived(small):
+    file = Path(__file__).with_name("shown_by_0.2.0.toml")
+    old, new = load_scenario(file), load_scenario("paper")
+    assert (old.loop, old.interference) == (new.loop, new.interference)
+    data = small({"classes.background.sources": ["vehicle"]}, file)
+    assert np.isfinite(data["snr_db"]).all() and np.isfinite(data["otdr"]).all()

@@ -46,3 +46,22 @@ def test_tiles_leave_no_seam_in_place_or_time(small, monkeypatch):
     np.testing.assert_allclose(tiled["sagnac"], whole["sagnac"], atol=1e-7)
     assert np.ptp(tiled["otdr"].values, axis=-1).max() > 2 * np.pi
     assert np.abs(np.diff(tiled["otdr"].values)).max() <= np.pi + 1e-3
+
+
+def test_overlapping_vehicles_draw_tracks_at_their_listed_speeds(monkeypatch):
+    monkeypatch.setattr(simulate, "TILE_CELL_SAMPLES", 26 * 10 * 1250)
+    settings = {"record": {"events_km_min": 40, "event_s": 10}, "site.coupling_db": 0, "classes.tram.count": 0}
+    data = simulate.simulate("street", record_s=10, settings=settings | {"sources.car.force_n": 1})
+    strain, places_m = np.cumsum(data["otdr"].values[0], axis=1), 1000 + 5.1065 * np.arange(52)
+    assert len(data.attrs["events"]) == 2
+    for event in data.attrs["events"]:
+
+        def squeeze(speed_m_s, event=event):
+            time_s = np.r_[1.5:3.5:0.1, 6.5:8.5:0.1]
+            passed_m = event["position_m"] + speed_m_s * (time_s - 5)
+            return -sum(
+                np.interp(x, places_m, strain[:, round(625 * t)]) for x, t in zip(passed_m, time_s, strict=True)
+            )
+
+        found_m_s = max(np.sign(event["speed_m_s"]) * np.arange(5, 25, 0.05), key=squeeze)
+        assert found_m_s == pytest.approx(event["speed_m_s"], rel=0.03)
