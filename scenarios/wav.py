@@ -64,7 +64,7 @@ def _load(source: WavSource, rate_hz: float) -> tuple[np.ndarray, np.ndarray]:
             f"{source.start}, which lasts {len(sound) / file_hz:g} s, over the limit of {MAX_SAMPLES:,} samples at "
             f"{rate_hz:g} Hz; shorten it"
         )
-    repeats = math.ceil(min(LEAST_SAMPLES / ratio, MAX_SAMPLES // 10) / len(sound))
+    repeats = math.ceil(min(LEAST_SAMPLES * file_hz / rate_hz, MAX_SAMPLES / 10) / len(sound))
     resampled = resample_poly(np.tile(sound, repeats), ratio.numerator, ratio.denominator, padtype="wrap")
     if resampled.var() < LEAST_POWER_KEPT * sound.var():
         raise SagnacError(
