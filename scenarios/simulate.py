@@ -84,7 +84,7 @@ def simulate(
     else:
         recipe["background"] = job.pop("digest")
     cell_samples = plan.geometry.layout.cells * plan.geometry.layout.samples
-    threads = max(1, min((os.cpu_count() or 1) + 1, MAX_THREADS, MAX_CELL_SAMPLES // 4 // cell_samples))
+    threads = max(1, min((os.cpu_count() or 1) + 2, MAX_THREADS, MAX_CELL_SAMPLES // 4 // cell_samples))
     return write_dataset(
         output, recipe=recipe, description=f"Simulating {name}", overwrite=overwrite, threads=threads, **job
     )

@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,14 @@ from sagnac.data.blocks import Block, Signals
 from sagnac.data.schema import PLACE_COLUMNS, TEXT_COLUMNS, Header, describe, name_of, segment_table
 from sagnac.errors import SagnacError
 from sagnac.scenarios.background import site
-from sagnac.scenarios.background.threats import EVENT_WINDOWS, BandLimited, Threats
+from sagnac.scenarios.background.threats import EVENT_WINDOWS, BandLimited, Threats, amended
 from sagnac.scenarios.background.windows import Windows, evenly
 from sagnac.scenarios.parameters import output_per_rad
 from sagnac.scenarios.plan import Plan, make_plan
 from sagnac.scenarios.schedule import scale_counts
 from sagnac.scenarios.seeds import digest, generator
-from sagnac.scenarios.settings import Events, Instrument, Loop, Receiver, Scenario
-from sagnac.settings import merge, resolve
+from sagnac.scenarios.settings import Instrument, Receiver, Scenario
+from sagnac.settings import resolve
 
 QUANTITIES = ("intensity", *site.SI_UNITS, "velocity")
 FEWEST_SEGMENTS = 1500
@@ -29,6 +30,8 @@ FEWEST_SEGMENTS = 1500
 FAINTEST_DEVIATIONS = 3.0
 """The faintest event raises the energy of a window of noise by this many of its standard deviations."""
 LOUDEST_DB = 50.0
+ANY_GROUND_M_S = (80.0, 1000.0)
+"""From loose sand to a pavement: nothing says what lies around the site's fibre."""
 SPARE_FIBRE_M = 1000.0
 DARK_QUANTILE = 0.05
 """Of the darkest channel in each window. Speckle leaves some channels almost without light."""
@@ -43,7 +46,7 @@ def background_job(
     asked: Scenario, settings: Mapping[str, Any] | None, dataset: xr.Dataset, seed: int, segments: int | None
 ) -> dict[str, Any]:
     """What `write_dataset` takes, and a `digest` of the real samples. `asked` is the scenario under `settings`."""
-    header, name, given = describe(dataset), name_of(dataset), merge({}, settings)
+    header, name, given = describe(dataset), name_of(dataset), _keys(settings or {})
     site.check_quantity(header, name, QUANTITIES)
     if header.sample_rate_hz is None:
         raise SagnacError(
@@ -53,7 +56,7 @@ def background_job(
     threats = [label for label in full if label != asked.background_class]
     labels = segment_table(dataset)["label"].to_numpy()
     quiet = site.quiet_segments(header, labels, name, [label.casefold() for label in threats])
-    instrument, assumptions = _instrument(asked.instrument, given.get("instrument", {}), header, name)
+    instrument, assumptions = _instrument(asked, given, header, name)
     windows = Windows.of(dataset, header, quiet, instrument.channels, instrument.samples)
     if segments is None:
         covering = math.ceil(windows.disjoint * sum(full.values()) / max(full.values()))
@@ -63,7 +66,7 @@ def background_job(
     band_share = windows.band_share(drawn)
     plan = _plan(asked, given, instrument, band_share, threats, seed)
     table = _table(plan, drawn, counts)
-    dark = _dark(drawn, given.get("receiver", {}), asked, assumptions) if header.quantity == "intensity" else 0.0
+    dark = _dark(drawn, given, asked, assumptions) if header.quantity == "intensity" else 0.0
     is_physical = any(plan.scenario.sources[source].force_n for source in plan.functions)
     per_rad = (
         output_per_rad(plan) / site.si_factor(header, name) if is_physical and header.quantity != "intensity" else 1
@@ -93,15 +96,33 @@ def background_job(
     }
 
 
-def _instrument(asked: Instrument, given: Mapping[str, Any], header: Header, name: str) -> tuple[Instrument, list[str]]:
+def _is_chosen(key: str, asked: Scenario, given: Collection[str]) -> bool:
+    """Whether the user set this key, or the scenario's file has changed it."""
+    table, *path = key.split(".")
+    return key in given or reduce(getattr, path, getattr(asked, table)) != reduce(
+        getattr, path, Scenario.model_fields[table].default
+    )
+
+
+def _keys(settings: Mapping[str, Any]) -> list[str]:
+    """Nested or not, as dotted keys."""
+    return [
+        ".".join(filter(None, (key, inner)))
+        for key, value in settings.items()
+        for inner in (_keys(value) if isinstance(value, Mapping) else [""])
+    ]
+
+
+def _instrument(scenario: Scenario, given: Collection[str], header: Header, name: str) -> tuple[Instrument, list[str]]:
     """The site's, with windows of a second on the usual channels. A site cut to about that keeps its shape."""
+    asked = scenario.instrument
     stated, assumptions = site.stated_instrument(header, asked)
     stated["quantity"] = "strain_rate" if header.quantity == "velocity" else header.quantity
-    for key in (key for key in stated if key in given and getattr(asked, key) != stated[key]):
-        raise SagnacError(f"instrument.{key} is {given[key]}, but that of {name} is {stated[key]}; leave the key out")
+    for key in (key for key in stated if f"instrument.{key}" in given and getattr(asked, key) != stated[key]):
+        raise SagnacError(f"instrument.{key} is set, but {name} states it, as {stated[key]}; leave the key out")
     usual = {"channels": asked.channels, "samples": max(round(stated["sample_rate_hz"]), 16)}
     for (key, size), whole in zip(usual.items(), header.shape[1:], strict=True):
-        if key not in given and getattr(asked, key) == getattr(Instrument(), key):
+        if not _is_chosen(f"instrument.{key}", scenario, given):
             stated[key] = whole if whole <= 2 * size else size
         elif getattr(asked, key) > whole:
             raise SagnacError(f"instrument.{key} is {getattr(asked, key)}, but {name} has only {whole}; lower it")
@@ -111,22 +132,18 @@ def _instrument(asked: Instrument, given: Mapping[str, Any], header: Header, nam
 
 
 def _plan(
-    asked: Scenario, given: Mapping[str, Any], instrument: Instrument, band_share: float, threats: list[str], seed: int
+    asked: Scenario, given: Collection[str], instrument: Instrument, band_share: float, threats: list[str], seed: int
 ) -> Plan:
     """Of the threats alone, on a short fibre: the real background has all else."""
-    events = asked.events
-    if "strength_db" not in given.get("events", {}) and events.strength_db == Events().strength_db:
-        faintest_db = 10 * math.log10(FAINTEST_DEVIATIONS * math.sqrt(2 / (band_share * instrument.samples)))
-        events = events.model_copy(update={"strength_db": (round(faintest_db, 1), LOUDEST_DB)})
-    length_m = SPARE_FIBRE_M + 2 * instrument.channels * instrument.channel_spacing_m
-    changed = {
+    faintest_db = 10 * math.log10(FAINTEST_DEVIATIONS * math.sqrt(2 / (band_share * instrument.samples)))
+    defaults = {"events.strength_db": (round(faintest_db, 1), LOUDEST_DB), "site.soil.speed_m_s": ANY_GROUND_M_S}
+    changed = {key: value for key, value in defaults.items() if not _is_chosen(key, asked, given)} | {
         "instrument": instrument,
-        "events": events,
-        "fibre": asked.fibre.model_copy(update={"length_m": length_m}),
+        "fibre.length_m": SPARE_FIBRE_M + 2 * instrument.channels * instrument.channel_spacing_m,
         "receiver": Receiver(),
-        "loop": Loop(enabled=False, max_offset_samples=0),
+        "loop.max_offset_samples": 0,
     }
-    scenario = asked.model_copy(update=changed)
+    scenario = amended(asked, changed)
     plan = make_plan(scenario, seed, instrument.channels)
     used = [source for label in threats for source in scenario.classes[label].sources if not plan.is_quiet(source)]
     top_hz = band_share * plan.rate_hz / 2
@@ -156,10 +173,10 @@ def _table(plan: Plan, drawn: pd.DataFrame, counts: dict[str, int]) -> pd.DataFr
     return pd.concat(parts).sort_index(kind="stable", ignore_index=True).assign(fade_db=0.0, true_lag=np.nan)
 
 
-def _dark(drawn: pd.DataFrame, given: Mapping[str, Any], asked: Scenario, assumptions: list[str]) -> float:
+def _dark(drawn: pd.DataFrame, given: Collection[str], asked: Scenario, assumptions: list[str]) -> float:
     """What the site's intensity reads without light."""
     level = float(drawn["level"].mean())
-    if "offset_counts" in given:
+    if "receiver.offset_counts" in given:
         if asked.receiver.offset_counts >= level:
             raise SagnacError(f"receiver.offset_counts is not under the site's mean level of {level:.6g}; lower it")
         return asked.receiver.offset_counts
@@ -169,12 +186,11 @@ def _dark(drawn: pd.DataFrame, given: Mapping[str, Any], asked: Scenario, assump
 
 
 def _tell(
-    plan: Plan, given: Mapping[str, Any], header: Header, name: str, band_share: float, assumptions: list[str]
+    plan: Plan, given: Collection[str], header: Header, name: str, band_share: float, assumptions: list[str]
 ) -> None:
     for assumption in assumptions:
         logger.info(f"Assumed: {assumption}")
-    keys = [f"{table}.{key}" for table, keys in given.items() if isinstance(keys, dict) for key in keys]
-    unused = [key for key in keys if key.partition(".")[0] not in USED_TABLES or key == "events.position_m"]
+    unused = [key for key in given if key.partition(".")[0] not in USED_TABLES or key == "events.position_m"]
     if unused := [key for key in unused if key != "receiver.offset_counts"]:
         logger.warning(f"The real background stands for {', '.join(unused)}: with --background, leave them out.")
     if header.has_sagnac:

@@ -1,8 +1,10 @@
 """One threat on one real window: its event, what the site's instrument makes of it, and how strong it is."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import fft
@@ -17,7 +19,9 @@ from sagnac.scenarios.paths import draw_path
 from sagnac.scenarios.plan import Plan, SourceFunction
 from sagnac.scenarios.seeds import complex_normal, from_db, generator
 from sagnac.scenarios.sensors import to_device
+from sagnac.scenarios.settings import Scenario
 from sagnac.scenarios.takes import Take
+from sagnac.settings import S
 
 EVENT_WINDOWS = 4
 """One event lasts for this many segments, each at its own strength and on its own background."""
@@ -25,6 +29,9 @@ SOURCE_RATE_HZ = 10_000.0
 """Sources are performed at this rate or more, so that nothing of theirs is aliased."""
 FLAT_SHARE = 0.8
 """Of the site's band. Above it a source fades out, as under an interrogator's anti-aliasing filter."""
+GUIDED_SHARE = 1 / 3
+"""Of events on soil. Under a real street, blows show on many channels at once, as if a duct carried them."""
+DUCT = {"decay_m": (3.0, 20.0), "mode_hz": (20.0, 120.0), "damping": (0.03, 0.2), "mode_gain": 8.0}
 NARROWEST_BAND = 8
 """Cosine terms. Wider bands span half an octave."""
 DEEPEST_NOISE = 0.01
@@ -113,13 +120,30 @@ def _stage(plan: Plan, name: str, source: str) -> Field:
     nearest_m = channels_m[np.abs(channels_m - anywhere_m).argmin()]
     # Where channels lie further apart than they reach, none would hear an event halfway between them.
     position_m = nearest_m + (anywhere_m - nearest_m) * min(1, (geometry.gauge_m + geometry.pulse_m) / spacing_m)
-    day, (before, after) = (
-        replace(draw_day(plan, plan.day_name(0)), name=name),
-        margins(scenario, scenario.sources[source]),
-    )
+    own = replace(plan, scenario=amended(scenario, _draw_ground(scenario, source, rng)))
+    day = replace(draw_day(plan, plan.day_name(0)), name=name)
+    before, after = margins(scenario, own.scenario.sources[source])
     samples = range(-before, EVENT_WINDOWS * scenario.instrument.samples + 2 * after)
-    event = draw_event(plan, day, name, source, position_m, draw_path(plan, name, name, source), samples)
+    event = draw_event(own, day, name, source, position_m, draw_path(own, name, name, source), samples)
     return Field(plan, event, first_cell, 0.0)
+
+
+def _draw_ground(scenario: Scenario, source: str, rng: np.random.Generator) -> dict[str, Any]:
+    """One event's settings: a duct that guides its waves as a fence does, or one speed, even in its logarithm."""
+    spec = scenario.sources[source]
+    if spec.path == "soil" and not spec.force_n and rng.uniform() < GUIDED_SHARE:
+        return {"sources": {source: amended(spec, {"path": "fence"})}, "site.fence": amended(scenario.site.fence, DUCT)}
+    return {"site.soil.speed_m_s": (math.exp(rng.uniform(*np.log(scenario.site.soil.speed_m_s))),) * 2}
+
+
+def amended(settings: S, changes: Mapping[str, Any]) -> S:
+    """With other values for some dotted keys. Nothing is validated again, so a function given from Python stays."""
+    for key, value in changes.items():
+        table, _, rest = key.partition(".")
+        settings = settings.model_copy(
+            update={table: amended(getattr(settings, table), {rest: value}) if rest else value}
+        )
+    return settings
 
 
 def _pulses(plan: Plan, offset_cells: int) -> np.ndarray:
