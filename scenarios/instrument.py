@@ -82,8 +82,15 @@ class Instrument:
         self.check_shape(np.shape(strain))
         if np.iscomplexobj(strain):
             raise SagnacError("the strain is complex; give real values against time")
+        plan, values = self.setup.plan, self._values()
         with jax.enable_x64(False):
-            return self._sense(jnp.asarray(strain, jnp.float32), key)
+            strain = jnp.asarray(strain, jnp.float32)
+            sensors = self.setup.sensors(values, 0 if key is None else _key_words(key))
+            cell_rad = plan.geometry.cell_m * phase_per_elongation(plan.scenario, values["laser.wavelength_m"])
+            loop_rad = (
+                self._loop_rad(strain, cell_rad, values["loop.delay_coil_m"]) if plan.scenario.loop.enabled else None
+            )
+            return sensors.detect(Disturbance(_phase_to_each_cell(strain, cell_rad)), loop_rad, 0)[:2]
 
     def check_shape(self, shape: tuple[int, ...]) -> None:
         """Refuse a strain of this shape if `sense` cannot take it."""
@@ -101,16 +108,11 @@ class Instrument:
                 f"{MAX_WANDER_RAD} rad that the model can follow; shorten it or lower fibre.polarization_wander_rad_s"
             )
 
-    def _sense(self, strain: Array, key: Array | None) -> tuple[Array, Array | None]:
-        plan, values, loop_rad = self.setup.plan, self._values(), None
-        cell_rad = plan.geometry.cell_m * phase_per_elongation(plan.scenario, values["laser.wavelength_m"])
-        if plan.scenario.loop.enabled:
-            taps = loop_taps(plan.scenario, self.cells_m, LONG_TAPS, coil_m=values["loop.delay_coil_m"])
-            length = fft_length(strain.shape[1] + 2 * REFLECTED_SAMPLES)
-            change = strain - strain[:, :1]  # the loop is deaf to a static strain, whose rounding it would hear
-            loop_rad = loop.hear_window(change, taps._replace(weights=cell_rad * taps.weights), plan.rate_hz, length)
-        sensors = self.setup.sensors(values, 0 if key is None else _key_words(key))
-        return sensors.detect(Disturbance(_phase_to_each_cell(strain, cell_rad)), loop_rad, 0)[:2]
+    def _loop_rad(self, strain: Array, cell_rad: Any, coil_m: Any) -> Array:
+        taps = loop_taps(self.setup.plan.scenario, self.cells_m, LONG_TAPS, coil_m=coil_m)
+        length = fft_length(strain.shape[1] + 2 * REFLECTED_SAMPLES)
+        change = strain - strain[:, :1]  # the loop is deaf to a static strain, but would hear its rounding
+        return loop.hear_window(change, taps._replace(weights=cell_rad * taps.weights), self.sample_rate_hz, length)
 
     def _values(self) -> Parameters:
         """Plain numbers where they are not traced, so that their arithmetic compiles nothing."""

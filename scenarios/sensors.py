@@ -55,11 +55,10 @@ class Sensors:
         first = window * samples - 1
         wander_rad = np.array([first, first + samples], float) * self.wander_rad % (2 * TURN_RAD)
         moment = Moment(first, TURN_RAD * (self.drift_cycles * first % 1), wander_rad)
-        with jax.default_matmul_precision("highest"):
-            otdr, efficiency = interrogate(disturbance, parts.stretch, parts.laser, parts.detector, moment, self.layout)
-            if loop_rad is None:
-                return otdr, None, efficiency
-            return otdr, loop.listen(loop_rad, parts.loop_gain, parts.ports, parts.loop_key, first + 1), efficiency
+        otdr, efficiency = interrogate(disturbance, parts.stretch, parts.laser, parts.detector, moment, self.layout)
+        if loop_rad is None:
+            return otdr, None, efficiency
+        return otdr, loop.listen(loop_rad, parts.loop_gain, parts.ports, parts.loop_key, first + 1), efficiency
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from sagnac.jobs import output_path, refuse_inputs
 from sagnac.scenarios.loading import load_scenario
 from sagnac.scenarios.seeds import whole_number
 from sagnac.scenarios.settings import Scenario, is_wav
+from sagnac.scenarios.strain_file import read_strain
 from sagnac.settings import merge
 
 if TYPE_CHECKING:
@@ -113,10 +114,12 @@ def _segments_job(scenario: Scenario, seed: int, segments: int | None) -> dict[s
 
 
 def _strain_job(scenario: str | Path, seed: int, settings: Mapping[str, Any] | None, strain: Any) -> dict[str, Any]:
-    from sagnac.scenarios.instrument import instrument
-    from sagnac.scenarios.strain_file import plan_strain
+    field = read_strain(strain)
 
-    maker = plan_strain(instrument(scenario, seed=seed, settings=settings), strain)
+    from sagnac.scenarios.instrument import instrument
+    from sagnac.scenarios.strain_job import plan_strain
+
+    maker = plan_strain(instrument(scenario, seed=seed, settings=settings), field)
     layout = maker.plan.geometry.layout
     header = _header(maker.plan, len(maker.digests), layout.channels, layout.samples)
     return {

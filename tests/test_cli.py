@@ -38,6 +38,7 @@ for arguments in json.loads(sys.argv[1]):
         print(json.dumps([stop.code, sorted(heavy & set(sys.modules))]))
 """
 MISTAKES = {
+    "simulate B -o out --strain lost": "lost: no such file",
     "bench DATA -o out --routes stft": "stft is not a route; did you mean stft-svm?",
     "bench DATA -o out --set training.epoch=2": "training.epoch is not a setting; did you mean epochs?",
     "bench DATA -o out --config lost.toml": "lost.toml: No such file",

@@ -9,10 +9,13 @@ from hypothesis import strategies as st
 
 import sagnac
 from sagnac import SagnacError
-from sagnac.scenarios import strain_file
-from sagnac.scenarios.strain_file import plan_strain
+from sagnac.scenarios import strain_file, strain_job
 
 TIME_S = np.arange(2000) / 10_000
+
+
+def plan_strain(instrument, strain):
+    return strain_job.plan_strain(instrument, strain_file.read_strain(strain))
 
 
 def wave(position_m, time_s):
@@ -76,19 +79,19 @@ def test_a_mesh_with_its_own_places_and_times_is_interpolated(paper, field, tmp_
         clock = np.datetime64("2024-01-01", "ns") + (time_s * 1e9).round().astype("timedelta64[ns]")
         source = xr.DataArray(values, {"position_m": mesh_m, "time": clock})
     maker = pickle.loads(pickle.dumps(plan_strain(paper, source)))
-    np.testing.assert_allclose(maker.field.on_cells(0), field, atol=2e-11)
+    np.testing.assert_allclose(maker.on_cells(0), field, atol=2e-11)
 
 
 def test_coordinates_that_are_the_instruments_own_change_nothing(paper, field):
     source = xr.DataArray(field, {"cell": paper.cells_m.astype(np.float32), "time": TIME_S.astype(np.float32)})
-    np.testing.assert_array_equal(plan_strain(paper, source).field.on_cells(0), field)
+    np.testing.assert_array_equal(plan_strain(paper, source).on_cells(0), field)
 
 
 @given(st.floats(20, 100), st.floats(0.05, 0.3))
 def test_a_feature_narrower_than_a_cell_keeps_its_elongation(paper, at_m, width_m):
     mesh_m = np.arange(10, 110, 0.02)
     strain = 1e-7 * np.outer(np.exp(-(((mesh_m - at_m) / width_m) ** 2)), [1, 1])
-    on_cells = plan_strain(paper, {"strain": strain, "x": paper.cells_m[0] + mesh_m}).field.on_cells(0)
+    on_cells = plan_strain(paper, {"strain": strain, "x": paper.cells_m[0] + mesh_m}).on_cells(0)
     assert on_cells[:, 0].sum() == pytest.approx(1e-7 * width_m * np.sqrt(np.pi), rel=0.01)
 
 
@@ -130,6 +133,8 @@ def test_faulty_files_are_refused_by_name(paper, field, tmp_path, monkeypatch):
     (tmp_path / "short.npy").write_bytes((tmp_path / "short.npy").read_bytes()[:999])
     (tmp_path / "empty.npy").touch()
     (tmp_path / "folder").mkdir()
+    xr.DataArray(field, name="strain").to_zarr(tmp_path / "cut.zarr", consolidated=False)
+    (tmp_path / "cut.zarr/strain/c/0/0").write_bytes(b"cut")
     for path in tmp_path.iterdir():
         with pytest.raises(SagnacError, match=f"{path.name}: it is not a whole .* pickles are never read"):
             plan_strain(paper, path)
