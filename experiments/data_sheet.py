@@ -97,23 +97,25 @@ class Bench:
         )
 
     def dynamic_range_microstrain(self, channels: int = 101) -> np.ndarray:
-        """The peak strain at which the envelope of a rising 500 Hz tone first errs by 30%."""
-        top_level, time_s = 1.5, np.arange(self.samples) / RATE_HZ
-        traces = self.stretch(
-            sine(500, np.linspace(0, top_level, self.samples), self.samples), self.instrument(channels)
-        )
-        found = (
-            dynamic_range.compute_dynamic_range_hilbert(
+        """The peak strain at which the envelope of a rising 500 Hz tone first errs by 30%.
+
+        Speckle alone can put a channel's gain out by that much, so the first tenth of the ramp calibrates it.
+        """
+        top_level, time_s, early = 1.5, np.arange(self.samples) / RATE_HZ, slice(self.samples // 10)
+        ramp, limits = sine(500, np.linspace(0, top_level, self.samples), self.samples), []
+        for trace in self.stretch(ramp, self.instrument(channels)):
+            trace = dynamic_range.data_processing(trace, data_is_strain=True, highpass_hz=100, fs=RATE_HZ)
+            gain = trace[early] @ ramp[early] / (1e6 * ramp[early] @ ramp[early])
+            found = dynamic_range.compute_dynamic_range_hilbert(
                 time_s,
-                dynamic_range.data_processing(trace, data_is_strain=True, highpass_hz=100, fs=RATE_HZ),
+                trace / gain,
                 max_strain_microstrain=top_level / GAUGE_M,
                 ref_freq_hz=500,
                 smooth_window_s=0.004,
-                safezone_s=time_s[-1] / 20,
+                safezone_s=time_s[early.stop],
             )
-            for trace in traces
-        )
-        return np.array([one["dynamic_range_limit_strain"] for one in found])
+            limits.append(found["dynamic_range_limit_strain"])
+        return np.array(limits)
 
 
 def data_sheet(bench: Bench) -> dict[str, str]:
