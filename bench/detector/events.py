@@ -17,6 +17,7 @@ from sagnac.bench.detector.windows import Judgement, Scanner
 DEAD, NOISY = "dead-fibre", "noisy-fibre"
 NOISY_DB, SILENT_DB, STEADY_DB = 10.0, 20.0, 1.5
 """Noise raises three quarters of a channel's bands by the first, and keeps the upper half within the last."""
+SUDDEN_DB = 8.0
 NOISY_STEPS = 5
 SURE_LOG_ODDS = 2.0
 FEWEST_CHANNELS = 3
@@ -65,6 +66,34 @@ class Waterfall:
 
 
 @dataclass
+class Failing:
+    """For each channel, the signs of a fault so far."""
+
+    dead_steps: np.ndarray
+    noisy_steps: np.ndarray
+    sure_steps: np.ndarray
+    """Those of its noisy steps in which the model was sure of a threat."""
+    noise_db: np.ndarray
+    is_sudden: np.ndarray
+    last_db: np.ndarray
+    second_last_db: np.ndarray
+
+    def count(
+        self, dead: np.ndarray, noisy: np.ndarray, level_db: np.ndarray, is_sure: np.ndarray, enough: int
+    ) -> None:
+        """Traffic swells and passes, and a fade comes on slowly. A broken fibre is noisy at once, and stays so."""
+        is_steady = (self.noisy_steps > 0) & (np.abs(level_db - self.noise_db) < STEADY_DB)
+        goes_on = noisy & (is_steady | (self.noisy_steps >= enough))
+        jumps = level_db - np.minimum(self.last_db, self.second_last_db) > SUDDEN_DB
+        self.is_sudden = np.where(goes_on, self.is_sudden, noisy & jumps)
+        steps = self.noisy_steps * goes_on
+        self.noise_db = (self.noise_db * steps + level_db) / (steps + 1)
+        self.dead_steps, self.noisy_steps = (self.dead_steps + 1) * dead, steps + noisy
+        self.sure_steps = self.sure_steps * goes_on + (noisy & is_sure)
+        self.last_db, self.second_last_db = level_db, self.last_db
+
+
+@dataclass
 class History:
     """All that a scan carries from one step to the next. Only its list of events grows with the record."""
 
@@ -72,8 +101,7 @@ class History:
 
     origin_ns: int
     baseline: Baseline
-    failing: np.ndarray
-    """(4, channel): steps dead, steps noisy, the level of that noise, and the steps of it that were sure hits."""
+    failing: Failing
     was_live: np.ndarray
     was_dead: np.ndarray
     end_ns: int | None = None
@@ -94,7 +122,8 @@ class History:
     @classmethod
     def empty(cls, origin_ns: int, n_channels: int) -> "History":
         baseline = Baseline(np.zeros((n_channels, 1), np.float32), np.zeros(n_channels, int))
-        return cls(origin_ns, baseline, np.zeros((4, n_channels)), *np.zeros((2, n_channels), bool))
+        failing, (was_live, was_dead) = Failing(*np.zeros((7, n_channels))), np.zeros((2, n_channels), bool)
+        return cls(origin_ns, baseline, failing, was_live, was_dead)
 
 
 class Watch:
@@ -135,11 +164,10 @@ class Watch:
         is_known = live & (baseline.counts > 0)
         silent = is_known & (baseline.counts >= NOISY_STEPS) & (high < -SILENT_DB)
         noisy = is_known & (low > NOISY_DB)
-        self._count_failures(
-            (judged.dead & history.was_live) | silent, noisy, rise_db[:, rise_db.shape[1] // 2 :].mean(1), odds
-        )
-        self._note_faults(silent)
-        baseline.learn(judged.levels, live & ~silent & ~noisy & ~self._channels_of(odds > self.least_log_odds))
+        upper_db, is_sure = rise_db[:, rise_db.shape[1] // 2 :].mean(1), self._channels_of(odds > SURE_LOG_ODDS)
+        history.failing.count((judged.dead & history.was_live) | silent, noisy, upper_db, is_sure, self.noisy_steps)
+        faulty = self._note_faults(silent) | silent | (history.failing.is_sudden > 0)
+        baseline.learn(judged.levels, live & ~faulty & ~self._channels_of(odds > self.least_log_odds))
         history.was_live, history.was_dead = history.was_live | live, history.was_dead | judged.dead
         self._account(judged, moment, excess_db)
         if len(history.held) > self.noisy_steps:
@@ -178,29 +206,24 @@ class Watch:
             joins = covered and start_s - covered[-1][1] < self.pause_s
             covered.append((covered.pop()[0] if joins else start_s, moment.end_s))
 
-    def _count_failures(self, dead: np.ndarray, noisy: np.ndarray, level_db: np.ndarray, odds: np.ndarray) -> None:
-        """Traffic swells and fades, and a broken fibre does not."""
-        dead_steps, noisy_steps, noise_db, sure_steps = self.history.failing
-        goes_on = (noisy_steps >= self.noisy_steps) | (noisy_steps > 0) & (np.abs(level_db - noise_db) < STEADY_DB)
-        noisy_steps, sure_steps = (count * (noisy & goes_on) for count in (noisy_steps, sure_steps))
-        noise_db = np.where(noisy, (noise_db * noisy_steps + level_db) / (noisy_steps + 1), 0)
-        is_sure = noisy & self._channels_of(odds > SURE_LOG_ODDS)
-        self.history.failing = np.stack([(dead_steps + 1) * dead, noisy_steps + noisy, noise_db, sure_steps + is_sure])
-
     def _faulty_stretches(self) -> Iterator[tuple[str, int, int, int]]:
         """The class, the channels, and the steps that it has lasted."""
-        dead_steps, noisy_steps, _, sure_steps = self.history.failing
-        for kind, steps, needed in ((DEAD, dead_steps, 1), (NOISY, noisy_steps, self.noisy_steps)):
-            for start, stop in runs(steps >= needed, bridged=2 * (kind == NOISY)):
-                # Steady noise at one place, of which the model is sure, is a threat such as a leak.
-                is_local = stop - start <= 2 * self.windows.shape[1]
-                is_threat = kind == NOISY and is_local and 2 * sure_steps[start:stop].sum() > steps[start:stop].sum()
-                if stop - start >= self.fewest and not is_threat:
-                    yield kind, start, stop, int(np.median(steps[start:stop]))
+        failing = self.history.failing
+        for start, stop in runs(failing.dead_steps > 0):
+            if stop - start >= self.fewest:
+                yield DEAD, start, stop, int(np.median(failing.dead_steps[start:stop]))
+        for start, stop in runs(failing.noisy_steps >= self.noisy_steps, bridged=2):
+            steps, is_wide = failing.noisy_steps[start:stop], stop - start > 2 * self.windows.shape[1]
+            # Steady noise at one place, of which the model is sure, is a threat such as a leak.
+            is_threat = 2 * failing.sure_steps[start:stop].sum() > steps.sum()
+            if is_wide or (failing.is_sudden[start:stop].sum() >= self.fewest and not is_threat):
+                yield NOISY, start, stop, int(np.median(steps))
 
-    def _note_faults(self, silent: np.ndarray) -> None:
-        history, now = self.history, self.history.held[-1]
+    def _note_faults(self, silent: np.ndarray) -> np.ndarray:
+        """Returns the channels that are part of a fault."""
+        history, now, faulty = self.history, self.history.held[-1], np.zeros(len(silent), bool)
         for kind, start, stop, steps in self._faulty_stretches():
+            faulty[start:stop] = True
             met = [t for t in history.faults if t.fault == kind and t.first <= stop and start - 1 <= t.last]
             track = met[0] if met else None
             for other in met[1:]:
@@ -222,6 +245,7 @@ class Watch:
             track.excess_db = max(track.excess_db, float(now.excess_db[start:stop].max()))
         history.events += [track for track in history.faults if track.end_s < now.moment.end_s]
         history.faults = [track for track in history.faults if track.end_s == now.moment.end_s]
+        return faulty
 
     def _release(self) -> None:
         held = self.history.held.pop(0)

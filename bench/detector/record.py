@@ -10,8 +10,9 @@ from sagnac.bench.detector.compatibility import BASE_UNITS, Conversion, Unstated
 from sagnac.bench.detector.model import Model
 from sagnac.bench.detector.windows import SHORTEST, Scanner
 from sagnac.data.importers.inputs import Findings, ImportOptions, option_of, some
+from sagnac.data.in_place import open_timeline
 from sagnac.data.schema import DatasetLike
-from sagnac.data.timeline import Timeline, can_be_differenced, differenced, open_timeline
+from sagnac.data.timeline import Timeline, can_be_differenced, differenced
 from sagnac.errors import SagnacError
 
 _SPECTRUM_SAMPLES, _SPECTRUM_CHANNELS = 4096, 16

@@ -10,15 +10,14 @@ from sagnac.errors import SagnacError
 
 log = logging.getLogger("sagnac")
 
-DEFAULT_NAR = 1e-4
-"""Of a scan. With windows of a second on a kilometre of fibre, it is about one false window in ten minutes."""
+DEFAULT_NAR = 1e-5
+"""Of a scan. With windows of a second on a kilometre of fibre, it is about one false window in two hours."""
 LEAST_DEFAULT = 1.0
 """In log odds. An event that is only just likelier than not is no alarm, however well the model validated."""
 HIT_NAR = 0.02
 FURTHEST = 2.0
 """In log odds, beyond the highest score. A few scores say little of the tail, and a model's certainty is bounded."""
 MOST_LOG_ODDS = 30.0
-_FEWEST_IN_TAIL, _MOST_IN_TAIL = 5, 30
 _SHOWN_BY = -math.log(0.05)
 """With no alarm, a record bounds the rate at 95% once this many were allowed in it."""
 
@@ -40,7 +39,7 @@ def nar_threshold(model: Model, nar: float) -> float:
         return alarm_threshold(scores, nar)
     log.warning(
         "The validation data had %d background segments, too few to show --nar %g. The threshold is extrapolated "
-        "from their highest scores, and the true rate may be higher than asked.",
+        "from their highest score, and the true rate may be higher than asked.",
         len(scores),
         nar,
     )
@@ -48,15 +47,10 @@ def nar_threshold(model: Model, nar: float) -> float:
 
 
 def _extrapolated(scores: np.ndarray, nar: float) -> float:
-    """In log odds, along an exponential tail, and never under even odds or the highest score."""
-    ranked = np.sort(log_odds(scores))[::-1]
-    size = min(max(len(ranked) // 20, _FEWEST_IN_TAIL), _MOST_IN_TAIL, len(ranked) - 1)
-    if size < 1:
-        return float(ranked.max(initial=0))
-    # From the median gap, since a few loud nuisances would stretch the mean.
-    scale = np.median(ranked[:size] - ranked[size]) / math.log(2)
-    level = np.clip(ranked[size] + scale * math.log(size / len(ranked) / nar), ranked[0], ranked[0] + FURTHEST)
-    return max(0.0, float(level))
+    """In log odds: beyond the highest score, as if a tenth of the rate took three times the odds. Never under 0."""
+    if not len(scores):
+        return 0.0
+    return max(0.0, float(log_odds(scores).max()) + min(-math.log(nar * len(scores)) / 2, FURTHEST))
 
 
 def hit_threshold(model: Model) -> float:

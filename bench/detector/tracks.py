@@ -12,9 +12,11 @@ DOUBTFUL, FAR_SURER = 1.0, 4.0
 """A hit with log odds under the first is no part of an event that is so many times surer. Traffic leaves many such."""
 BEST_STEPS = 8
 """An event's score rests on at most this many steps, so that a doubt does not become an alarm just by lasting."""
+COMMON = 0.5
+"""Log odds that ordinary disturbances reach step after step, and that therefore do not add up."""
 RECENT_STEPS = 8
 SURE_SIGMAS = 3.5
-LEAST_SCATTER = 0.1
+LEAST_SCATTER = 0.05
 """Of a position, in channels."""
 
 
@@ -40,6 +42,8 @@ class Sighting(NamedTuple):
     """How far from the centre it may be seen next."""
     is_placed: bool
     """False if no channel is raised, so that only the windows give its place."""
+    weight: float
+    """How much its place counts."""
     log_odds: float
     excess_db: float
     probabilities: list[float]
@@ -61,13 +65,16 @@ def sight(
         return
     width = windows.shape[1]
     # Channels count by how sure the windows around them are, or traffic beside a threat would draw it away.
-    support = np.bincount(windows[hits].ravel(), np.repeat(log_odds[hits], width), len(weights))
-    support = support / np.bincount(windows.ravel())
+    summed = np.bincount(windows[hits].ravel(), np.repeat(log_odds[hits], width), len(weights))
+    support = summed / np.bincount(windows.ravel())
     disturbances = runs((weights > RAISED_DB) & (support > 0), bridged=max(1, width // 4))
     disturbance = np.zeros(len(weights), int)
     for number, ends in enumerate(disturbances, start=1):
         disturbance[slice(*ends)] = number
-    votes = disturbance[windows[hits, weights[windows[hits]].argmax(1)]]
+    # A wave spreads to the next channels, and a fade, however loud, does not.
+    edged = np.pad(weights, 1, "edge")
+    breadth = np.minimum(np.minimum(edged[:-2], edged[2:]), weights) + weights / 4
+    votes = disturbance[windows[hits, (breadth * (disturbance > 0))[windows[hits]].argmax(1)]]
     groups: list[tuple[np.ndarray, np.ndarray | None]] = []
     for start, stop in runs(log_odds > 0):
         inside = (hits >= start) & (hits < stop)
@@ -86,7 +93,8 @@ def sight(
         central = voters[distance <= max(distance.min(), width / 4)]
         core = channels[level >= level.max() - CORE_DB]
         reach = (last - first) / 2 if disturbed is None else float(np.ptp(core)) / 2 + 0.5 + width / 8
-        strength = float(log_odds[voters].max()), float(excess_db[channels].max())
+        odds = float(log_odds[voters].max())
+        strength = odds * (1 + float(breadth[channels].max()) ** 2), odds, float(excess_db[channels].max())
         yield Sighting(
             first, last, centre, reach, disturbed is not None, *strength, probabilities[central].mean(0).tolist()
         )
@@ -141,8 +149,9 @@ class Track:
 
     @property
     def score(self) -> float:
-        """The log odds of its best step or, if that is more, those of its k best summed and divided by √k."""
-        return float(max(np.cumsum(self.best) / np.sqrt(np.arange(1, len(self.best) + 1)), default=math.nan))
+        """The log odds of its best step or, if that is more, the surplus of its k best summed and divided by √k."""
+        surplus = np.cumsum(np.subtract(self.best, COMMON)) / np.sqrt(np.arange(1, len(self.best) + 1))
+        return float(max(surplus, default=math.nan)) + COMMON
 
     def place(self, time_s: float) -> float:
         """On its course if it moves, and else where it was loudest."""
@@ -166,12 +175,8 @@ class Track:
         if seen.is_placed == self.is_placed:
             point = (moment.start_s + moment.end_s) / 2 - self.began.start_s, seen.centre
             self.line.add(*point)
-            self.recent, self.reach, weight = (
-                [*self.recent, point][-RECENT_STEPS:],
-                seen.reach,
-                seen.log_odds * (1 + seen.excess_db**2),
-            )
-            self.weighted = self.weighted[0] + weight * seen.centre, self.weighted[1] + weight
+            self.recent, self.reach = [*self.recent, point][-RECENT_STEPS:], seen.reach
+            self.weighted = self.weighted[0] + seen.weight * seen.centre, self.weighted[1] + seen.weight
 
     def include(self, moment: Moment, seen: Sighting, threshold: float) -> None:
         """Take in a sighting, but for its place."""
@@ -209,7 +214,7 @@ def follow(tracks: list[Track], moment: Moment, sightings: list[Sighting], thres
         return tracks
     middle_s = (moment.start_s + moment.end_s) / 2
     expected = np.array([track.expected(middle_s) for track in tracks])[:, None]
-    centre, reach = np.array([(seen.centre, seen.reach) for seen in sightings]).T
+    centre, reach = np.array([(seen.centre, seen.reach) for seen in sightings], float).T
     distance = np.abs(expected - centre)
     distance[distance > np.array([track.reach for track in tracks])[:, None] + reach] = np.inf
     odds = np.array([track.best[0] for track in tracks])[:, None], np.array([seen.log_odds for seen in sightings])
@@ -228,9 +233,12 @@ def follow(tracks: list[Track], moment: Moment, sightings: list[Sighting], thres
                 absorbed.add(id(track))
             else:
                 distinct.append(track)
-        if len(distinct) == 1:
-            distinct[0].extend(moment, sightings[number], threshold)
-        for track in distinct:  # while events cross, the hits that they share say nothing of either but that it lasts
+        seen = sightings[number]
+        heir = min(distinct, key=lambda track: abs(track.expected(middle_s) - seen.centre))
+        # While events cross, both go on, and the hits that they share give the place of neither.
+        crossing = [track for track in distinct if _cross(track, heir)]
+        (heir.include if crossing else heir.extend)(moment, seen, threshold)
+        for track in crossing:
             track.end_s = moment.end_s
     for number, seen in enumerate(sightings):
         if number in heirs:
@@ -246,7 +254,10 @@ def follow(tracks: list[Track], moment: Moment, sightings: list[Sighting], thres
 
 def _differ(one: Track, other: Track, time_s: float) -> bool:
     """Whether two tracks whose hits meet are known to move differently, or to stand apart."""
-    speeds = one.course.slope, other.course.slope
     is_apart = abs(one.expected(time_s) - other.expected(time_s)) > min(one.reach, other.reach)
-    is_crossing = abs(speeds[0] - speeds[1]) > max(map(abs, speeds)) / 2
-    return min(len(one.recent), len(other.recent)) >= 2 and (is_apart or is_crossing)
+    return min(len(one.recent), len(other.recent)) >= 2 and (is_apart or _cross(one, other))
+
+
+def _cross(one: Track, other: Track) -> bool:
+    speeds = one.course.slope, other.course.slope
+    return abs(speeds[0] - speeds[1]) > max(map(abs, speeds)) / 2

@@ -12,8 +12,9 @@ import scipy
 
 from sagnac.data.importers.inputs import Entry, Findings, ImportOptions, Span, some
 from sagnac.data.importers.listing.manifest import read_entries
+from sagnac.data.in_place import is_dataset
 from sagnac.data.schema import DatasetLike, name_of, open_dataset
-from sagnac.data.timeline import Timeline, is_dataset
+from sagnac.data.timeline import Timeline
 from sagnac.errors import SagnacError
 
 log = logging.getLogger("sagnac")

@@ -9,6 +9,7 @@ from scipy import signal
 
 import sagnac
 from sagnac.bench.detector.levels import Gate, band_levels
+from sagnac.bench.detector.tracks import Moment, Sighting, follow
 from sagnac.bench.signals.frontend import FrontEnd
 from sagnac.tables import read_csv
 from tests.bench.detector.records import START, STEP, STEP_S, model, record, spans, tone, train
@@ -111,6 +112,18 @@ def test_a_moving_threat_is_one_event_with_its_speed(first, pace):
     assert event["position_m"] == pytest.approx(100 + 2 * (first + 15 * pace), abs=1)
 
 
+def test_doubtful_hits_neither_hold_nor_move_a_sure_event():
+    def seen(centre, log_odds):
+        return Sighting(0, 40, centre, 4, True, log_odds, log_odds, 20, [0, 1])
+
+    steps = [[seen(10, 0.6), seen(18, 0.7)]] * 3 + [[seen(14, 5)]] * 3 + [[seen(17 + n, 0.4)] for n in range(4)]
+    tracks = []
+    for time, sightings in enumerate(steps):
+        tracks = follow(tracks, Moment(time, time + 1, 0, 0, "", 0), sightings, threshold=3)
+    (alarm,) = (track for track in tracks if track.alarm_s)
+    assert (alarm.began.start_s, alarm.alarm_s, alarm.end_s, alarm.place(0)) == (3, 4, 6, 14)
+
+
 def test_two_threats_that_cross_stay_two():
     events = sagnac.scan(model(), moving((1, 10, 2), (1, 55, -1)))
     assert spans(events) == [("dig", 0, 30)] * 2
@@ -126,6 +139,12 @@ def test_a_stretch_that_fails_is_one_event_and_hides_no_other(gain, name):
     events = sagnac.scan(model(), data)
     assert spans(events) == [(name, 12, 50), ("dig", 20, 26)]
     assert events.loc[0, ["first_channel", "last_channel"]].tolist() == [40, 59]
+
+
+def test_a_fade_that_comes_on_slowly_is_no_fault():
+    data = record(steps=150, channels=16)
+    data["otdr"].values[0, 6:12] *= 10 ** np.clip(np.arange(150 * STEP) / STEP / 50 - 0.4, 0, 1)
+    assert not sagnac.scan(model(), data)["class"].str.endswith("fibre").any()
 
 
 def test_loud_traffic_that_passes_is_no_fault():

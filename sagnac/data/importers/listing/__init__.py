@@ -46,11 +46,13 @@ def list_recordings(path: Path, options: ImportOptions, findings: Findings, outp
         return list_inputs(path, None, options, findings)
     contents = walk(path, options, findings)
     models = {Path(name).with_name("arrays.npz") for name in contents.others if Path(name).name == "model.json"}
-    sources = [
-        source
-        for source in contents.recordings
-        if not (Path(source.name) in models or ".partial/" in source.name or Path(source.path).resolve() in outputs)
-    ]
+
+    def is_ours(name: str) -> bool:
+        return Path(name) in models or ".partial/" in name or (path / name).resolve() in outputs
+
+    sources = [source for source in contents.recordings if not is_ours(source.name)]
+    if ignored := [name for name in contents.others if not is_ours(name)]:
+        findings.assume(f"these files are not recordings: {some(ignored)}")
     return _completed(Listing(sources, [Entry(source) for source in sources]), path, options, findings)
 
 
