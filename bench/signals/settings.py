@@ -67,7 +67,7 @@ class AlignmentSettings(Settings):
     min_peak: float = Field(0.3, ge=0, le=1, description="a lower correlation is invalid")
     max_rival: float = Field(0.99, ge=0, le=1, description="a second peak above this share of the first is invalid")
     min_margin: float = Field(4.0, ge=0, description="standard errors by which the peak must stand above the second")
-    max_uncertainty: float = Field(0.6, gt=0, description="raw samples; a larger standard error is invalid")
+    max_uncertainty: float = Field(0.5, gt=0, description="raw samples; a larger standard error is invalid")
     fallback_lag: float = Field(
         0.0, ge=-4096, le=4096, description="raw samples; the lag used in place of an invalid one"
     )
