@@ -148,11 +148,14 @@ def strain_spectra(
 
 @kernel()
 def load_strain(load: Load, edges_m: Float[Array, " edge"], medium: Medium) -> Float[Array, "edge-1 time"]:
-    """The mean strain of each metre under a weight on soil."""
+    """The mean strain of each metre under a weight on soil.
+
+    Here the strain fades out with distance. The displacement falls so slowly that fading it would draw a false track.
+    """
     soil, along_m = medium.material, edges_m[:, None] - load.along_m[None, :]
     assert isinstance(soil, Soil)
     moved_m = load_displacement_m_n(along_m, load.across_m[None, :], soil.depth_m, soil.shear_modulus_pa)
-    return jnp.diff(moved_m * _within_reach(along_m, medium) * load.force_n[None, :], axis=0)
+    return jnp.diff(moved_m, axis=0) * _within_reach(along_m[:-1] + 0.5, medium) * load.force_n[None, :]
 
 
 @kernel("rate_hz", "factor", "lead", "samples")

@@ -34,6 +34,8 @@ PULSE_POINTS = 10
 POWER_BANDS = 512
 NEGLIGIBLE_POWER = 1e-4
 """The share of the fibre's strain that may lie above the band in which it is computed."""
+LEAST_CARRIED = 1e-5
+"""With less of a source in that band, what is there leaks from the take's ends, and no strength can be set by it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,9 +136,10 @@ def draw_event(
     edges_m = np.arange(medium.reach_m + 1, dtype=np.float32)
     covariance, strain_power = strain_statistics(band_hz, band_power, edges_m, path.distance_m, medium)
     power = np.asarray(strain_power, float)
-    if not power.sum() > 0:
-        raise SagnacError(f"sources.{source}: none of it reaches the fibre; lower its frequency or its distance")
     top_hz = band_hz[np.searchsorted(power.cumsum(), (1 - NEGLIGIBLE_POWER) * power.sum())]
+    carried = band_power[band_hz <= top_hz].sum() / band_power.sum()
+    if not power.sum() > 0 or (carried < LEAST_CARRIED and not spec.force_n):
+        raise SagnacError(f"sources.{source}: none of it reaches the fibre; lower its frequency or its distance")
     factor = max(step, multirate.decimation(plan.rate_hz, float(top_hz)))
     if factor > step or spec.path == "fence":
         waveform = fft.irfft(spectrum, length // factor, norm="forward")[: -(-len(samples) // factor)]

@@ -119,3 +119,9 @@ def test_a_faulty_source_is_refused_before_anything_is_written(drill_scenario, s
         output = drill_scenario.with_name("out.zarr")
         small({"sources.dig.function": function.format(drill_scenario.with_name("mine.py"))}, output=output)
     assert not list(drill_scenario.parent.glob("out.*"))
+
+
+def test_a_source_above_all_that_soil_carries_is_refused(small):
+    tone = {"path": "soil", "parameters.frequencies_hz": [2000.0]}
+    with pytest.raises(SagnacError, match=r"sources\.tones: none of it reaches the fibre"):
+        small({"sources.tones": tone, "site.soil.distance_m": 8}, "probe", segments=1)
