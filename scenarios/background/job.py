@@ -2,9 +2,10 @@
 
 import logging
 import math
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,10 @@ from sagnac.scenarios.settings import Instrument, Receiver, Scenario
 from sagnac.settings import resolve
 
 QUANTITIES = ("intensity", *site.SI_UNITS, "velocity")
-FEWEST_SEGMENTS = 1500
-"""By default, however short the site: each threat is another event, even on the same background."""
-FAINTEST_DEVIATIONS = 3.0
-"""The faintest event raises the energy of a window of noise by this many of its standard deviations."""
+FEWEST_WINDOWS = 500
+"""In the largest class by default, however short the site: each threat is new, even on the same background."""
+FAINTEST_ENERGY = 100.0
+"""Of a window's event, over the noise in one sample. Even a matched filter sees little more."""
 LOUDEST_DB = 50.0
 ANY_GROUND_M_S = (80.0, 1000.0)
 """From loose sand to a pavement: nothing says what lies around the site's fibre."""
@@ -38,6 +39,7 @@ DARK_QUANTILE = 0.05
 LEAST_LIGHT = 10.0
 """In deviations of the noise. Levels that differ by less, as behind a high-pass filter, do not show the dark."""
 USED_TABLES = ("background_class", "instrument", "site", "events", "classes", "sources")
+USED_KEYS = rf"(?!events\.position_m)({'|'.join(USED_TABLES)}|receiver\.offset_counts)\b"
 
 logger = logging.getLogger("sagnac")
 
@@ -59,20 +61,17 @@ def background_job(
     instrument, assumptions = _instrument(asked, given, header, name)
     windows = Windows.of(dataset, header, quiet, instrument.channels, instrument.samples)
     if segments is None:
-        covering = math.ceil(windows.disjoint * sum(full.values()) / max(full.values()))
-        segments = min(sum(full.values()), max(covering, FEWEST_SEGMENTS))
+        segments = math.ceil(sum(full.values()) * min(1, max(windows.disjoint, FEWEST_WINDOWS) / max(full.values())))
     counts = scale_counts(full, segments)
     drawn, samples_digest = windows.draw(max(counts.values()), generator(seed, "windows"))
     band_share = windows.band_share(drawn)
     plan = _plan(asked, given, instrument, band_share, threats, seed)
     table = _table(plan, drawn, counts)
     dark = _dark(drawn, given, asked, assumptions) if header.quantity == "intensity" else 0.0
-    is_physical = any(plan.scenario.sources[source].force_n for source in plan.functions)
-    per_rad = (
-        output_per_rad(plan) / site.si_factor(header, name) if is_physical and header.quantity != "intensity" else 1
-    )
+    per_rad = _per_rad(plan, header, name)
+    stands_out = not _is_chosen("events.strength_db", asked, given)
     maker = BackgroundMaker(
-        Threats(plan, header.quantity, band_share, per_rad, dark, float(drawn["level"].mean()) - dark),
+        Threats(plan, header.quantity, band_share, stands_out, per_rad, dark, float(drawn["level"].mean()) - dark),
         dataset,
         header,
         table[[*site.CORNER, "take", "source_name", "number", "start_m"]],
@@ -92,16 +91,14 @@ def background_job(
         ),
         "table": table[[*TEXT_COLUMNS, *PLACE_COLUMNS, "event", "scenario", "fade_db", "true_lag"]],
         "fill": maker,
-        "digest": digest(samples_digest, band_share, per_rad, table.to_csv()),
+        "digest": digest(samples_digest, band_share, stands_out, dark, per_rad, table.to_csv()),
     }
 
 
 def _is_chosen(key: str, asked: Scenario, given: Collection[str]) -> bool:
     """Whether the user set this key, or the scenario's file has changed it."""
-    table, *path = key.split(".")
-    return key in given or reduce(getattr, path, getattr(asked, table)) != reduce(
-        getattr, path, Scenario.model_fields[table].default
-    )
+    table, _, rest = key.partition(".")
+    return key in given or attrgetter(key)(asked) != attrgetter(rest)(Scenario.model_fields[table].default)
 
 
 def _keys(settings: Mapping[str, Any]) -> list[str]:
@@ -135,7 +132,7 @@ def _plan(
     asked: Scenario, given: Collection[str], instrument: Instrument, band_share: float, threats: list[str], seed: int
 ) -> Plan:
     """Of the threats alone, on a short fibre: the real background has all else."""
-    faintest_db = 10 * math.log10(FAINTEST_DEVIATIONS * math.sqrt(2 / (band_share * instrument.samples)))
+    faintest_db = 10 * math.log10(FAINTEST_ENERGY / (band_share * instrument.samples))
     defaults = {"events.strength_db": (round(faintest_db, 1), LOUDEST_DB), "site.soil.speed_m_s": ANY_GROUND_M_S}
     changed = {key: value for key, value in defaults.items() if not _is_chosen(key, asked, given)} | {
         "instrument": instrument,
@@ -147,7 +144,7 @@ def _plan(
     plan = make_plan(scenario, seed, instrument.channels)
     used = [source for label in threats for source in scenario.classes[label].sources if not plan.is_quiet(source)]
     top_hz = band_share * plan.rate_hz / 2
-    return replace(plan, functions={source: BandLimited(plan.functions[source], top_hz) for source in used})
+    return replace(plan, functions={source: BandLimited(source, plan.functions[source], top_hz) for source in used})
 
 
 def _table(plan: Plan, drawn: pd.DataFrame, counts: dict[str, int]) -> pd.DataFrame:
@@ -173,6 +170,12 @@ def _table(plan: Plan, drawn: pd.DataFrame, counts: dict[str, int]) -> pd.DataFr
     return pd.concat(parts).sort_index(kind="stable", ignore_index=True).assign(fade_db=0.0, true_lag=np.nan)
 
 
+def _per_rad(plan: Plan, header: Header, name: str) -> float:
+    """Only a source with a physical force needs the site's unit."""
+    is_physical = any(plan.scenario.sources[source].force_n for source in plan.functions)
+    return output_per_rad(plan) / site.si_factor(header, name) if is_physical and header.quantity != "intensity" else 1
+
+
 def _dark(drawn: pd.DataFrame, given: Collection[str], asked: Scenario, assumptions: list[str]) -> float:
     """What the site's intensity reads without light."""
     level = float(drawn["level"].mean())
@@ -190,15 +193,12 @@ def _tell(
 ) -> None:
     for assumption in assumptions:
         logger.info(f"Assumed: {assumption}")
-    unused = [key for key in given if key.partition(".")[0] not in USED_TABLES or key == "events.position_m"]
-    if unused := [key for key in unused if key != "receiver.offset_counts"]:
-        logger.warning(f"The real background stands for {', '.join(unused)}: with --background, leave them out.")
+    if unused := [key for key in given if not re.match(USED_KEYS, key)]:
+        logger.warning(f"With --background these keys change nothing: {', '.join(unused)}.")
     if header.has_sagnac:
         logger.warning(f"The Sagnac channel of {name} is left out: nothing says where its loop lies.")
     if band_share < 1:
-        logger.info(
-            f"{name} holds nothing above about {band_share * plan.rate_hz / 2:.0f} Hz, and so nor do the events."
-        )
+        logger.info(f"{name} holds nothing above about {band_share * plan.rate_hz / 2:.0f} Hz, so nor do the events.")
 
 
 @dataclass(frozen=True)

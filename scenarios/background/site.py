@@ -58,7 +58,7 @@ def stated_instrument(header: Header, otherwise: Instrument) -> tuple[dict[str, 
 
 def si_factor(header: Header, name: str) -> float:
     """What turns the dataset's phase, strain or strain rate into SI units."""
-    if header.units == UNKNOWN:
+    if header.units == UNKNOWN and header.quantity in SI_UNITS:
         logger.info("The dataset states no units; taking them as SI (rad, m/m or 1/s).")
         return 1.0
     if header.quantity not in SI_UNITS or (factor := units.conversion(header.units, SI_UNITS[header.quantity])) is None:

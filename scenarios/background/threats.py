@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
+from sagnac.errors import SagnacError
 from sagnac.physics.backscatter import backscatter
 from sagnac.scenarios.background.site import live_channels
+from sagnac.scenarios.background.strength import Noise
 from sagnac.scenarios.days import draw_day
 from sagnac.scenarios.events import draw_event, margins
 from sagnac.scenarios.field import Field
@@ -29,20 +31,21 @@ SOURCE_RATE_HZ = 10_000.0
 """Sources are performed at this rate or more, so that nothing of theirs is aliased."""
 FLAT_SHARE = 0.8
 """Of the site's band. Above it a source fades out, as under an interrogator's anti-aliasing filter."""
+LEAST_KEPT = 1e-5
+"""Of a source's amplitude. Less than this is rounding, which must not be raised to the strength of a threat."""
 GUIDED_SHARE = 1 / 3
 """Of events on soil. Under a real street, blows show on many channels at once, as if a duct carried them."""
 DUCT = {"decay_m": (3.0, 20.0), "mode_hz": (20.0, 120.0), "damping": (0.03, 0.2), "mode_gain": 8.0}
-NARROWEST_BAND = 8
-"""Cosine terms. Wider bands span half an octave."""
-DEEPEST_NOISE = 0.01
-"""Of the median band's. A band that a filter has emptied does not decide an event's strength."""
 LEVEL_FRAMES = 16
+DARKEST = 1e-3
+"""Of the site's light. A channel without any could not answer a faint event at all."""
 
 
 @dataclass(frozen=True)
 class BandLimited:
     """A source as an instrument hears it that keeps nothing above `band_hz`."""
 
+    name: str
     function: SourceFunction
     band_hz: float
 
@@ -52,7 +55,13 @@ class BandLimited:
         waveform = np.asarray(self.function(fast, **parameters))
         if waveform.shape != (fast.samples,) or waveform.dtype.kind not in "fiub":
             return waveform  # for `perform` to refuse
-        return low_pass(waveform.astype(np.float32), 2 * self.band_hz / take.rate_hz, length)[: take.samples]
+        kept = low_pass(waveform.astype(np.float32), 2 * self.band_hz / take.rate_hz, length)
+        # Its two ends are clicks, which any band holds some of.
+        if np.array_split(kept, 3)[1].std() < LEAST_KEPT * np.array_split(waveform, 3)[1].std():
+            raise SagnacError(
+                f"sources.{self.name}: none of it lies under the site's {self.band_hz:g} Hz; leave it out"
+            )
+        return kept[: take.samples]
 
 
 def low_pass(x: np.ndarray, share: float, length: int) -> np.ndarray:
@@ -69,6 +78,8 @@ class Threats:
     quantity: str
     band_share: float
     """Of half the rate, that the site's recordings hold."""
+    stands_out: bool
+    """Whether the range of strength starts where an event can be told from its window's own variation."""
     per_rad: float
     """The stored value of a radian, or of a radian a sample. Only a source with a physical force needs it."""
     dark: float
@@ -85,19 +96,23 @@ class Threats:
         if is_intensity := self.quantity == "intensity":
             speckle = Speckle.draw(plan, background - self.dark, live, self.light, rng)
         response = (speckle.slope(phase_rad[:, 1:]) if is_intensity else self._across_gauges(phase_rad)) * live[:, None]
-        scale = self.per_rad
-        if not plan.scenario.sources[source].force_n:
-            wanted = plan.scenario.events.gain * from_db(rng.uniform(*plan.scenario.events.strength_db))
-            found = signal_to_noise(response, background, self.band_share)
-            scale = wanted / math.sqrt(found) if found else 0.0
+        noise = Noise.of(background[live], self.band_share)
+        scale = self.per_rad if field.event.source.force_n else self._draw_scale(response, noise, rng)
         added = speckle.change(scale * phase_rad[:, 1:]) * live[:, None] if is_intensity else scale * response
         if is_intensity and self.band_share < 1:
             added = low_pass(added, self.band_share, added.shape[1])
         stored = _as_stored(real, added)
-        snr = signal_to_noise(stored - background, background, self.band_share)
         along_m = field.event.path.at(np.array((number + 0.5) * real.shape[1] / plan.rate_hz))[0]
         from_first_m = field.event.position_m + along_m - plan.geometry.channels_m(field.first_cell)[0]
-        return stored, 10 * math.log10(max(snr, 1e-30)), float(from_first_m)
+        return stored, noise.snr_db(stored - background), float(from_first_m)
+
+    def _draw_scale(self, response: np.ndarray, noise: Noise, rng: np.random.Generator) -> float:
+        events, found_db = self.plan.scenario.events, noise.snr_db(response)
+        least_db, most_db = events.strength_db
+        if self.stands_out:
+            least_db = min(max(least_db, found_db - noise.margin_db(response)), most_db)
+        # The lesser of two draws: far sources outnumber near ones, and a route has most to learn from the faint.
+        return events.gain * from_db(float(rng.uniform(least_db, most_db, 2).min()) - found_db)
 
     def _across_gauges(self, phase_rad: np.ndarray) -> np.ndarray:
         """A velocity is that of the fibre at one place, and so has no near end."""
@@ -173,7 +188,7 @@ class Speckle:
     ) -> "Speckle":
         layout, samples = plan.geometry.layout, light.shape[1]
         edges = np.linspace(0, samples, LEVEL_FRAMES + 1).astype(int)
-        levels = np.maximum(np.add.reduceat(light, edges[:-1], axis=1) / np.diff(edges), 0)
+        levels = np.maximum(np.add.reduceat(light, edges[:-1], axis=1) / np.diff(edges), DARKEST * site_light)
         # Stretches of fibre differ in brightness. The site's mean counts as one more channel of this one.
         brightness = np.append(levels[live].mean(axis=1), site_light).mean()
         scatterers = complex_normal(rng, layout.cells) * math.sqrt(brightness / layout.pulse_cells / 2)
@@ -194,25 +209,6 @@ class Speckle:
         drawn, mean = np.asarray(backscatter(reflectivity, phase, layout.pulse_cells, layout.channel_cells))
         field = drawn + mean * self.echoes[:, None] * (self.amplitudes / np.abs(self.echoes)[:, None] - 1)
         return field.real**2 + field.imag**2 - self.amplitudes**2
-
-
-def signal_to_noise(signal: np.ndarray, background: np.ndarray, band_share: float) -> float:
-    """On the signal's strongest channel: its power over the background's at each frequency, averaged over the band.
-
-    On white noise that is the ratio of their variances.
-    """
-    channel = signal.var(axis=1).argmax()
-    rows, ramp = np.stack([signal[channel], background[channel]]), np.linspace(-1, 1, signal.shape[1])
-    rows[1] -= ramp * (rows[1] @ ramp) / (ramp @ ramp)  # a drift would leak into every band
-    terms = max(round(band_share * len(ramp)), 2)
-    half_octaves = 2 * NARROWEST_BAND * np.sqrt(2) ** np.arange(2 * terms.bit_length())
-    starts = np.array([1, NARROWEST_BAND, *half_octaves], int)
-    starts = starts[(starts == 1) | (starts <= terms - NARROWEST_BAND)]
-    widths = np.diff(starts, append=terms)
-    power, noise = np.add.reduceat(fft.dct(rows)[:, :terms] ** 2, starts, axis=1) / widths
-    if not power.any() or not noise.any():
-        return 0.0
-    return float(np.average(power / np.maximum(noise, DEEPEST_NOISE * np.median(noise[noise > 0])), weights=widths))
 
 
 def _as_stored(real: np.ndarray, added: np.ndarray) -> np.ndarray:

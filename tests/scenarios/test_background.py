@@ -1,5 +1,6 @@
 import logging
 import pickle
+import shlex
 import tracemalloc
 
 import numpy as np
@@ -14,10 +15,12 @@ from sagnac.scenarios.background.job import background_job
 from sagnac.scenarios.background.threats import Speckle
 from sagnac.scenarios.loading import load_scenario
 from sagnac.scenarios.plan import make_plan
+from tests.test_docs import ROOT, blocks
 
 RATE = 250
 DIGS = {"classes.walk.count": 0, "classes.dig.count": 2946}
 """Sources that stand still, in equal numbers with the background, so that few programs are compiled."""
+ABOVE_BAND = {"function": "tones", "parameters": {"frequencies_hz": [400]}}
 SILENT = {"events.gain": 0}
 
 
@@ -102,7 +105,7 @@ def test_recordings_and_days_are_those_of_the_real_samples_and_only_background_i
 def test_the_instrument_is_the_sites_and_what_it_does_not_state_is_assumed_aloud(caplog):
     with caplog.at_level(logging.INFO, "sagnac"):
         data = simulate("bjtu", background=site(noise(1, 5, 9000), None, "strain_rate", units="nε/s"), settings=SILENT)
-    assert data["otdr"].shape == (1500, 5, RATE) and "sagnac" not in data
+    assert data["otdr"].shape == (2617, 5, RATE) and "sagnac" not in data
     assert data["otdr"].attrs == {"quantity": "strain_rate", "units": "nε/s"}
     assert [data.attrs[key] for key in ("sample_rate_hz", "channel_spacing_m", "gauge_length_m")] == [RATE, 10, None]
     assert "gauge_length_m is 10" in caplog.text and "gauge_length_m is 10" in data.attrs["assumptions"][0]
@@ -112,17 +115,27 @@ def test_the_instrument_is_the_sites_and_what_it_does_not_state_is_assumed_aloud
 def test_strength_is_over_the_sites_own_noise_in_any_unit(scale):
     data = laid(site(scale * noise(8, 12, RATE)), {"events.strength_db": 12})
     found_db = 10 * np.log10(added(data).var(axis=2).max(axis=1) / scale**2)
-    assert np.median(found_db) == pytest.approx(12, abs=1) and np.abs(found_db - 12).max() < 4
+    assert np.median(found_db) == pytest.approx(13, abs=1) and np.abs(found_db - 13).max() < 2  # the louder channels'
     np.testing.assert_allclose(data["snr_db"].dropna("segment"), 12, atol=0.01)
 
 
 def test_by_default_threats_run_from_faint_to_very_loud_and_lie_where_the_truth_says():
     data = laid(site(noise(1, 40, 30 * RATE)), segments=120)
     digs = data.isel(segment=data["label"].values == "dig")
-    assert -6 < digs["snr_db"].min() < 0 and 44 < digs["snr_db"].max() <= 50
+    assert -4.1 < digs["snr_db"].min() < 2 and 35 < digs["snr_db"].max() <= 50
     power = added(data).var(axis=2)
     centre_m = 10 * (digs["start_channel"] + power @ np.arange(12) / power.sum(axis=1))
     assert np.median(np.abs(centre_m - digs["position_m"])) < 5
+
+
+def test_by_default_a_threat_stands_out_from_the_ups_and_downs_of_its_band():
+    hum = 10 ** (np.arange(12)[:, None] / 11) * np.sin(2 * np.pi * 30 * np.arange(RATE) / RATE)  # over 20 dB
+    settings = {
+        "sources.dig": {"function": "tones", "parameters": {"frequencies_hz": [28]}},
+        "classes.dig.sources": ["dig"],
+    }
+    even, uneven = (added(laid(site(noise(8, 12, RATE) + level * hum), settings, 80)) for level in (0, 1))
+    assert np.abs(even).max(axis=(1, 2)).min() < 3 and np.abs(uneven).max(axis=(1, 2)).min() > hum.max()
 
 
 def test_strain_rate_is_the_derivative_of_phase_and_a_physical_force_has_the_sites_unit():
@@ -228,6 +241,7 @@ def test_a_site_of_180_gigabytes_takes_little_memory():
         (site(noise(2, 2, 8)), {}, "16 or more"),
         (site(noise(2, 2, RATE)), {"settings": {"instrument.sample_rate_hz": 500}}, "leave the key out"),
         (site(noise(2, 2, RATE)), {"settings": {"instrument.channels": 3}}, "has only 2"),
+        (site(noise(2, 2, RATE)), {"settings": {"sources.dig": ABOVE_BAND}}, "none of it lies under"),
         (site(noise(2, 2, RATE)), {"record_s": 5}, "drop --record"),
     ],
 )
@@ -235,3 +249,13 @@ def test_what_cannot_be_used_is_refused_with_the_remedy(data, keywords, reason, 
     with pytest.raises(SagnacError, match=reason):
         simulate("B", tmp_path / "out.zarr", background=data, **keywords)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_guide_leads_from_a_folder_of_recordings_to_a_scored_detector(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = ROOT / "docs" / "site-detector.md"
+    exec(blocks(page, "python")[0], {})
+    for line in blocks(page, "sh")[0].splitlines():
+        result = cli(*shlex.split(line, comments=True)[1:])
+        assert result.code == 0, result.err
+    assert "Detected 3 of 3 threats" in result.out + result.err and "False alarms: 0" in result.out + result.err
