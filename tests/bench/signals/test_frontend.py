@@ -75,7 +75,7 @@ def test_preprocess_gives_a_dataset_of_what_the_routes_see(views, dataset):
 
 
 def test_features_are_named_by_channel_and_written_as_csv(views, dataset, tmp_path):
-    table = sagnac.features(dataset, tmp_path / "f.csv", families=[*VIEWS[1:-2]])
+    table = sagnac.features(dataset, tmp_path / "f.csv", families=["time", "stft", "mpe", "zcr", "cao-statistics"])
     np.testing.assert_allclose(table["sagnac_log_rms"], np.log10(views["signals"][:, -1].std(axis=-1)), atol=1e-3)
     np.testing.assert_array_equal(table["ch2_cao_maximum"], OTDR[:, 2].max(axis=-1))
     np.testing.assert_array_equal(read_csv(tmp_path / "f.csv").set_index("segment"), table)
