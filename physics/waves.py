@@ -118,6 +118,14 @@ def gauge_variances(
     return (weights @ covariance * weights).sum(axis=(1, 2))
 
 
+@kernel()
+def project(
+    patterns: Float[Array, "metre mode"], spectra: Complex[Array, "metre frequency"], weights: list[Array]
+) -> tuple[Array, ...]:
+    """Each metre's strain, and weights on it, in terms of a few orthonormal `patterns` along the fibre."""
+    return lax.complex(patterns.T @ spectra.real, patterns.T @ spectra.imag), *(part @ patterns for part in weights)
+
+
 def fence_response(frequency_hz: np.ndarray, mode_hz: float, damping: float, gain: float) -> np.ndarray:
     """A panel's first mode, which raises the source by `gain` at `mode_hz` and leaves other frequencies alone."""
     ratio = frequency_hz / mode_hz

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from sagnac.physics import multirate
-from sagnac.physics.waves import Felt, Fence, Load, Pickup, Points, feel, load_strain, strain_spectra, transfer
-from sagnac.scenarios.events import GUARD_S, Event, fold, gauge_shares, margins, passed_shares
+from sagnac.physics.waves import Felt, Fence, Load, Pickup, Points, feel, load_strain, project, strain_spectra, transfer
+from sagnac.scenarios.events import GUARD_S, NEGLIGIBLE_POWER, Event, fold, gauge_shares, margins, passed_shares
 from sagnac.scenarios.geometry import fft_length
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.sensors import to_device
@@ -26,7 +26,9 @@ LEAST_SPACING_M = 0.05
 FENCE_SPACING_M = 1.0
 MOVING_PIECE_S = 1.0
 """A moving source is followed for this long at a time."""
-PADDING_STEP_M = 8
+STEP_M = 8
+"""The metres that are computed follow a moving source in steps of this length."""
+MODES = 24
 SHORT_TAPS = 2
 """The loop's response is linear within one source's reach."""
 
@@ -54,6 +56,7 @@ class Field:
     first_cell: int
     offset_s: float
     """By which the φ-OTDR's digitiser is late."""
+    _last_pickup: dict[int, Pickup] = field(default_factory=dict)
 
     def window(self, number: int) -> Felt:
         """One segment and the sample before it."""
@@ -77,8 +80,8 @@ class Field:
         guard = _ramp(np.minimum(np.arange(length), np.arange(length)[::-1]) / (GUARD_S * rate_hz))
         further_m = event.points_m.max()
         if event.path.speed_m_s:
-            further_m += event.source.speed_m_s[1] * length / rate_hz / 2 + 1
-        half_m = event.medium.reach_m + PADDING_STEP_M * math.ceil(further_m / PADDING_STEP_M)
+            further_m += event.source.speed_m_s[1] * length / rate_hz / 2 + STEP_M / 2
+        half_m = event.medium.reach_m + STEP_M * math.ceil(further_m / STEP_M)
         return Grid(rate_hz, samples, lead, guard, np.arange(-half_m, half_m + 1, dtype=np.float32))
 
     def _piece(self, first: int) -> Felt:
@@ -94,14 +97,14 @@ class Field:
             spectra, pickup = self._at_rest
             return feel(spectra, Points(forces, None, None, None, advance_s), None, pickup, *timing)
         time_s = (event.first_sample + factor * indices) / self.plan.rate_hz
-        middle_m, pressed = round(float(event.path.at(time_s[len(time_s) // 2])[0])), None
+        middle_m, pressed = STEP_M * round(float(event.path.at(time_s[len(time_s) // 2])[0]) / STEP_M), None
         if event.load:
             along_m, across_m = event.path.at(time_s + advance_s)
             weight = event.load * grid.guard * self._presence(indices + rest / factor)
             pressed = load_strain(Load(weight, along_m - middle_m, across_m), grid.edges_m, event.medium)
         batches = self._points(forces, time_s, middle_m, advance_s)
         spectra = reduce(jnp.add, (strain_spectra(part, grid.edges_m, event.medium, grid.rate_hz) for part in batches))
-        return feel(spectra, None, pressed, self._pickup(middle_m), *timing)
+        return feel(spectra, None, pressed, self._pickup_at(middle_m), *timing)
 
     @cached_property
     def _at_rest(self) -> tuple[Array, Pickup]:
@@ -109,7 +112,20 @@ class Field:
         grid, (cells_rad, gauges_rad, taps) = self._grid, self._pickup(0)
         frequency_hz = np.fft.rfftfreq(len(grid.guard), 1 / grid.rate_hz)
         spectra = transfer(frequency_hz, grid.edges_m[grid.edges_m >= 0], self.event.path.distance_m, self.event.medium)
-        return spectra, to_device(Pickup(fold(cells_rad), fold(gauges_rad), taps._replace(weights=fold(taps.weights))))
+        weights: list[Any] = [fold(part) for part in (cells_rad, gauges_rad, taps.weights)]
+        if self.event.factor == 1:
+            # At the full rate the FFTs cost most, and a few patterns along the fibre often hold all of the strain.
+            powers, patterns = np.linalg.eigh(self.event.covariance)
+            if powers[:-MODES].sum() < NEGLIGIBLE_POWER * powers.sum():
+                spectra, *weights = project(patterns[:, -MODES:], spectra, weights)
+        return spectra, to_device(Pickup(weights[0], weights[1], taps._replace(weights=weights[2])))
+
+    def _pickup_at(self, middle_m: int) -> Pickup:
+        """`_pickup`, kept while the source stays there."""
+        if (last := self._last_pickup.get(middle_m)) is None:
+            self._last_pickup.clear()
+            last = self._last_pickup[middle_m] = to_device(self._pickup(middle_m))
+        return last
 
     def _presence(self, indices: np.ndarray) -> np.ndarray:
         """From 0 before and after the event to 1 during it."""

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from sagnac.scenarios import field
 from sagnac.scenarios.days import draw_day
 from sagnac.scenarios.events import draw_event
 from sagnac.scenarios.field import Field
@@ -154,3 +155,14 @@ def test_the_loop_hears_the_sum_of_the_strain_and_so_only_uneven_coupling():
     slope = np.interp(late_s, felt.time_s, np.gradient(felt.summed_rad, felt.time_s))
     assert error(felt.loop_rad, slope * (10_000 - 2 * 2000.5) * light_s_m / 2) < 0.02
     assert even.loop_rad.std() < 1e-3 * felt.loop_rad.std()
+
+
+def test_a_few_patterns_hold_the_field_of_a_fence_at_the_full_rate(monkeypatch):
+    def rattle():
+        return feel(
+            lambda time_s: burst(time_s, 300), settings={"sources.test.path": "fence", "sources.test.force_n": None}
+        ).strain(PLACES_M)
+
+    few = rattle()
+    monkeypatch.setattr(field, "NEGLIGIBLE_POWER", -1)
+    assert 0 < np.linalg.norm(few - rattle()) < 0.01 * np.linalg.norm(few)
