@@ -234,14 +234,18 @@ def test_real_background_alone_is_not_enough(background):
 
 
 def test_random_names_on_real_recordings_score_chance_unless_segments_leak(background):
-    recordings = np.random.default_rng(0).permutation(sorted(set(background["recording"].values.tolist())))
-    names = {recording: "abcd"[position % 4] for position, recording in enumerate(recordings)}
-    dealt = background.assign(label=("segment", [names[name] for name in background["recording"].values.tolist()]))
-    honest, leaky = (bench(dealt, split=split, folds=4, settings={}) for split in ("recording", "segment"))
-    assert honest.results["accuracy"][0] < 0.5, "chance is 0.25, and 19 recordings give it a deviation of about 0.07"
-    assert honest.results["accuracy"][0] + 0.3 < leaky.results["accuracy"][0]
+    def dealt(seed, split):
+        recordings = background["recording"].values.tolist()
+        order = np.random.default_rng(seed).permutation(sorted(set(recordings))).tolist()
+        named = background.assign(label=("segment", ["abcd"[order.index(name) % 4] for name in recordings]))
+        return bench(named, split=split, folds=4, settings={})
+
+    honest, leaky = [dealt(seed, "recording") for seed in range(4)], dealt(0, "segment")
+    accuracy = np.mean([run.results["accuracy"][0] for run in honest])
+    assert accuracy == pytest.approx(0.25, abs=0.1), "one dealing of 19 recordings has a deviation of about 0.07"
+    assert accuracy + 0.3 < leaky.results["accuracy"][0]
     assert "share a recording" in leaky.audit["warnings"][0]
-    assert honest.audit["shared_recordings"] == 0
+    assert honest[0].audit["shared_recordings"] == 0
 
 
 def test_the_shallow_routes_recognise_real_events(real_data):
