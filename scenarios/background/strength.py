@@ -8,12 +8,11 @@ from scipy import fft
 
 NARROWEST_BAND = 8
 """Cosine terms. Wider bands span half an octave."""
-LOUD_CHANNEL, ITS_DEVIATIONS = 0.9, 1.28
-"""The quantile of a window's channels that is its noise, and where that lies in a normal distribution."""
+LOUD_CHANNEL = 0.9
+"""The quantile of a window's channels that is its noise."""
 DEEPEST_NOISE = 0.01
 """Of the median band's. A band that a filter has emptied does not decide an event's strength."""
-STANDING_OUT = 3.0
-"""Deviations of a band's level. A fainter threat would teach a route that the site's own ups and downs are threats."""
+STEADY_DB, FRAMES = 6.0, 16
 
 
 @dataclass(frozen=True)
@@ -23,8 +22,6 @@ class Noise:
     """Of each band, in cosine terms."""
     power: np.ndarray
     """In each band, on the louder channels."""
-    deviation: np.ndarray
-    """Of each band's log power between channels: little for a detector's hiss, and much for ambient motion."""
 
     @classmethod
     def of(cls, rows: np.ndarray, band_share: float) -> "Noise":
@@ -36,21 +33,30 @@ class Noise:
         straight = rows - rows[:, :1] - np.outer(rows @ ramp / (ramp @ ramp), ramp)  # a drift leaks into every band
         power = _in_bands(straight.astype(np.float32), starts, widths) + 1e-100
         power = np.maximum(power, DEEPEST_NOISE * np.median(power, axis=1, keepdims=True))
-        # A fade lifts all of a channel's bands, and hides no change of their balance.
-        balance = np.log(power) - np.average(np.log(power), axis=1, weights=widths, keepdims=True)
-        spread = np.ptp(np.quantile(balance, [1 - LOUD_CHANNEL, LOUD_CHANNEL], axis=0), axis=0) / (2 * ITS_DEVIATIONS)
-        return cls(starts, widths, np.quantile(power, LOUD_CHANNEL, axis=0), np.maximum(spread, np.sqrt(2 / widths)))
+        return cls(starts, widths, np.quantile(power, LOUD_CHANNEL, axis=0))
 
     def snr_db(self, signal: np.ndarray) -> float:
         """The strongest channel's power over the noise at each frequency, averaged: on white noise, as of variances."""
-        return 10 * math.log10(max(np.average(self._ratios(signal), weights=self.widths), 1e-30))
+        ratios = _in_bands(_strongest(signal), self.starts, self.widths) / self.power
+        return _db(np.average(ratios, weights=self.widths))
 
-    def margin_db(self, signal: np.ndarray) -> float:
-        """How much weaker the signal could be and still stand out in some band."""
-        return 10 * math.log10(max((self._ratios(signal) / np.expm1(STANDING_OUT * self.deviation)).max(), 1e-30))
 
-    def _ratios(self, signal: np.ndarray) -> np.ndarray:
-        return _in_bands(signal[signal.var(axis=1).argmax()], self.starts, self.widths) / self.power
+def faintest_db(signal: np.ndarray) -> float:
+    """The least `snr_db` at which this signal is no mere louder day: lower, the more its power gathers in blows.
+
+    A steady threat under the noise would teach a route that a loud stretch of background is a threat.
+    """
+    row = _strongest(signal)
+    powers = [np.square(frame, dtype=float).mean() for frame in np.array_split(row - row.mean(), FRAMES)]
+    return STEADY_DB + _db(np.median(powers) / (np.mean(powers) or 1))
+
+
+def _strongest(signal: np.ndarray) -> np.ndarray:
+    return signal[signal.var(axis=1).argmax()]
+
+
+def _db(ratio: float | np.floating) -> float:
+    return 10 * math.log10(max(float(ratio), 1e-30))
 
 
 def _in_bands(rows: np.ndarray, starts: np.ndarray, widths: np.ndarray) -> np.ndarray:

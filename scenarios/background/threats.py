@@ -12,7 +12,7 @@ from scipy import fft
 from sagnac.errors import SagnacError
 from sagnac.physics.backscatter import backscatter
 from sagnac.scenarios.background.site import live_channels
-from sagnac.scenarios.background.strength import Noise
+from sagnac.scenarios.background.strength import Noise, faintest_db
 from sagnac.scenarios.days import draw_day
 from sagnac.scenarios.events import draw_event, margins
 from sagnac.scenarios.field import Field
@@ -79,7 +79,7 @@ class Threats:
     band_share: float
     """Of half the rate, that the site's recordings hold."""
     stands_out: bool
-    """Whether the range of strength starts where an event can be told from its window's own variation."""
+    """Whether the range of strength starts no lower than each event's `faintest_db`."""
     per_rad: float
     """The stored value of a radian, or of a radian a sample. Only a source with a physical force needs it."""
     dark: float
@@ -110,7 +110,7 @@ class Threats:
         events, found_db = self.plan.scenario.events, noise.snr_db(response)
         least_db, most_db = events.strength_db
         if self.stands_out:
-            least_db = min(max(least_db, found_db - noise.margin_db(response)), most_db)
+            least_db = min(max(least_db, faintest_db(response)), most_db)
         # The lesser of two draws: far sources outnumber near ones, and a route has most to learn from the faint.
         return events.gain * from_db(float(rng.uniform(least_db, most_db, 2).min()) - found_db)
 

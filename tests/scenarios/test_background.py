@@ -128,14 +128,10 @@ def test_by_default_threats_run_from_faint_to_very_loud_and_lie_where_the_truth_
     assert np.median(np.abs(centre_m - digs["position_m"])) < 5
 
 
-def test_by_default_a_threat_stands_out_from_the_ups_and_downs_of_its_band():
-    hum = 10 ** (np.arange(12)[:, None] / 11) * np.sin(2 * np.pi * 30 * np.arange(RATE) / RATE)  # over 20 dB
-    settings = {
-        "sources.dig": {"function": "tones", "parameters": {"frequencies_hz": [28]}},
-        "classes.dig.sources": ["dig"],
-    }
-    even, uneven = (added(laid(site(noise(8, 12, RATE) + level * hum), settings, 80)) for level in (0, 1))
-    assert np.abs(even).max(axis=(1, 2)).min() < 3 and np.abs(uneven).max(axis=(1, 2)).min() > hum.max()
+def test_by_default_only_blows_may_be_fainter_than_the_noise():
+    data = laid(site(noise(8, 12, RATE)), {"sources.excavator.function": "tones"}, 240)
+    faintest_db = data["snr_db"].to_series().groupby(data["event"].values).min()
+    assert faintest_db["dig"] < 0 and 5 < faintest_db["tones"] < 9
 
 
 def test_strain_rate_is_the_derivative_of_phase_and_a_physical_force_has_the_sites_unit():
