@@ -85,7 +85,7 @@ class Failing:
         is_steady = (self.noisy_steps > 0) & (np.abs(level_db - self.noise_db) < STEADY_DB)
         goes_on = noisy & (is_steady | (self.noisy_steps >= enough))
         jumps = level_db - np.minimum(self.last_db, self.second_last_db) > SUDDEN_DB
-        self.is_sudden = np.where(goes_on, self.is_sudden, noisy & jumps)
+        self.is_sudden = noisy & (jumps | (self.is_sudden > 0))
         steps = self.noisy_steps * goes_on
         self.noise_db = (self.noise_db * steps + level_db) / (steps + 1)
         self.dead_steps, self.noisy_steps = (self.dead_steps + 1) * dead, steps + noisy
