@@ -7,6 +7,8 @@ import numpy as np
 import scipy
 from jaxtyping import Bool, Float, Shaped
 
+from sagnac.bench.signals.slips import mend_slips
+
 WIDEST_BINS = 64
 STEADY_BINS = 8
 """A narrower band is too noisy to be read alone."""
@@ -37,10 +39,12 @@ def spectra(x: Shaped[np.ndarray, "*rows time"]) -> Shaped[np.ndarray, "*rows bi
     return scipy.fft.rfft(x, overwrite_x=True)
 
 
-def band_levels(x: Shaped[np.ndarray, "channel time"]) -> Levels:
+def band_levels(x: Shaped[np.ndarray, "channel time"], in_radians: bool = False) -> Levels:
+    """A phase's slips of whole turns are left out: they are loud, and say only that the channel has faded."""
     edges, found = band_edges(x.shape[-1]), []
     for start in range(0, len(x), _CHANNELS_AT_ONCE):
         rows = x[start : start + _CHANNELS_AT_ONCE]
+        rows = mend_slips(rows[None], False)[0] if in_radians and rows.dtype.kind == "f" else rows
         jumps = np.subtract(rows[:, 1:], rows[:, :-1], dtype=np.result_type(x.dtype, np.float32))
         peak = np.maximum(jumps.max(1), -jumps.min(1))[:, None]
         peak = np.where(peak > 0, peak, 1)

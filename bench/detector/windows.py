@@ -14,7 +14,6 @@ from sagnac.bench.detector.levels import Gate, band_levels
 from sagnac.bench.detector.loop import quieter, share_out, without_lasting
 from sagnac.bench.detector.model import Model, alarm_scores
 from sagnac.bench.signals.sensors import Inputs, channel_faults
-from sagnac.bench.signals.slips import mend_slips
 from sagnac.data.timeline import Timeline
 
 SHORTEST = 0.25
@@ -26,7 +25,7 @@ LOOK_BACK = (2, 4, 7, 10, 14, 19, 25, 32, 42, 53, 64)
 """So many steps before a block, the loop's quietest moment is looked for."""
 BLOCK_SAMPLES, BATCH_SAMPLES = 64 << 20, 2 << 20
 TILE_CHANNELS = 32
-WINDOWS_AT_ONCE = 256
+MOST_AT_ONCE = 256
 _ACROSS_CHANNELS = ("cao-image",)
 """The views in which a channel's values depend on the others of its window."""
 
@@ -116,10 +115,8 @@ class Scanner:
         self, steps: Sequence[Step], gate: Gate, quiet: np.ndarray | None, starts_block: bool
     ) -> tuple[list[Judgement], np.ndarray | None]:
         otdr, loops, dead = self._read(steps)
-        acquisition = self.model.card.acquisition
-        in_radians = acquisition.quantity == "phase" and acquisition.units == "rad" and otdr.dtype.kind == "f"
-        rows = (mend_slips(otdr, False) if in_radians else otdr).reshape(-1, self.length)
-        levels = band_levels(rows).reshape(*otdr.shape[:2], -1)
+        quantity = self.model.card.acquisition.quantity, self.model.card.acquisition.units
+        levels = band_levels(otdr.reshape(-1, self.length), quantity == ("phase", "rad")).reshape(*dead.shape, -1)
         changed = gate.changed(levels) if self.gated else np.ones(dead.shape, bool)
         usable = dead[:, self.windows].mean(2) <= 0.5
         wanted = changed[:, self.windows].any(2) & usable
@@ -158,14 +155,21 @@ class Scanner:
             return self._alone(otdr, steps, windows, None if loops is None else loops[steps])
         rows, places = np.unique(steps[:, None] * otdr.shape[1] + self.windows[windows], return_inverse=True)
         # Tiles of one size, so that the front end is compiled once. The last is filled up with repeats.
-        tiles = np.resize(rows, (-(-len(rows) // TILE_CHANNELS), TILE_CHANNELS))
-        views = self._views(Inputs.OTDR, otdr.reshape(-1, otdr.shape[2])[tiles], None)
+        tiles, samples = (
+            np.resize(rows, (-(-len(rows) // TILE_CHANNELS), TILE_CHANNELS)),
+            otdr.reshape(-1, otdr.shape[2]),
+        )
+        parts = self._parts(len(tiles), TILE_CHANNELS * otdr.shape[2])
+        views = np.concatenate([self._views(Inputs.OTDR, samples[tiles[part]], None) for part in parts])
         views, places = views.reshape(-1, views.shape[2]), places.reshape(len(windows), -1)
         if loops is not None:
             places = np.column_stack([places, len(views) + steps])
             views = np.concatenate([views, self._views(Inputs.SAGNAC, otdr[:, :1], loops)[:, 0]])
         return np.concatenate(
-            [self.model.route.predict_proba(views[places[part]]) for part in self._parts(len(places), views)]
+            [
+                self.model.route.predict_proba(views[places[part]])
+                for part in self._parts(len(places), views[places[0]].size)
+            ]
         )
 
     def _views(self, inputs: Inputs, otdr: np.ndarray, loops: np.ndarray | None) -> np.ndarray:
@@ -179,12 +183,13 @@ class Scanner:
             self.model.probabilities(
                 otdr[steps[part, None], self.windows[windows[part]]], None if loops is None else loops[part]
             )
-            for part in self._parts(len(windows), otdr)
+            for part in self._parts(len(windows), self.windows.shape[1] * otdr.shape[2])
         ]
         return np.concatenate([np.empty((0, len(self.model.classes))), *found])
 
-    def _parts(self, count: int, rows: np.ndarray) -> Iterator[slice]:
-        size = min(WINDOWS_AT_ONCE, max(1, 2 * BATCH_SAMPLES // (self.windows.shape[1] * rows.shape[-1])))
+    @staticmethod
+    def _parts(count: int, values_in_each: int) -> Iterator[slice]:
+        size = min(MOST_AT_ONCE, max(1, BATCH_SAMPLES // values_in_each))
         return (slice(start, start + size) for start in range(0, count, size))
 
     def _read(self, steps: Sequence[Step]) -> tuple[np.ndarray, list[np.ndarray | None], np.ndarray]:
