@@ -159,7 +159,8 @@ class Scanner:
             np.resize(rows, (-(-len(rows) // TILE_CHANNELS), TILE_CHANNELS)),
             otdr.reshape(-1, otdr.shape[2]),
         )
-        parts = self._parts(len(tiles), TILE_CHANNELS * otdr.shape[2])
+        # Long tiles go alone, for the front end would start threads, and each keeps the memory that it has freed.
+        parts = self._parts(len(tiles), 4 * TILE_CHANNELS * otdr.shape[2])
         views = np.concatenate([self._views(Inputs.OTDR, samples[tiles[part]], None) for part in parts])
         views, places = views.reshape(-1, views.shape[2]), places.reshape(len(windows), -1)
         if loops is not None:
