@@ -262,8 +262,8 @@ def read(record: Record, channels: slice | np.ndarray, start: int, stop: int) ->
         return np.empty((0, stop - start), record.dtype)
     if record.format in _READ_IN_SLABS:
         size = max(1, limits.SLAB_BYTES // (record.n_channels * np.dtype(record.dtype).itemsize))
-        # So much is read as it is: slabs around it would only be copied, and pushed out by the next read.
-        if count + 1 >= record.n_channels and 2 * (stop - start) >= size:
+        # A slab is of no use to a read that is nearly as large, nor to a look at one moment.
+        if (count + 1 >= record.n_channels and 2 * (stop - start) >= size) or stop - start == 1:
             with _causes():
                 return _slab.__wrapped__(record, start, stop, 0)[channels]
     is_large = record.n_channels * record.n_samples > limits.SLAB_BYTES // 8
