@@ -78,8 +78,7 @@ class Scanner:
         timeline, length = self.timeline, self.length
         for number, stretch in enumerate(timeline.stretches):
             size, first = stretch.n_samples, 0 if from_ns is None else timeline.sample_at(stretch, from_ns)
-            if first < 0:
-                first = 0
+            first = max(first, 0)
             starts = range(first, size - length + 1, length)
             left = size - first - len(starts) * length
             has_tail = left > LEAST_TAIL * length and size >= SHORTEST * length
@@ -155,10 +154,8 @@ class Scanner:
             return self._alone(otdr, steps, windows, None if loops is None else loops[steps])
         rows, places = np.unique(steps[:, None] * otdr.shape[1] + self.windows[windows], return_inverse=True)
         # Tiles of one size, so that the front end is compiled once. The last is filled up with repeats.
-        tiles, samples = (
-            np.resize(rows, (-(-len(rows) // TILE_CHANNELS), TILE_CHANNELS)),
-            otdr.reshape(-1, otdr.shape[2]),
-        )
+        tiles = np.resize(rows, (-(-len(rows) // TILE_CHANNELS), TILE_CHANNELS))
+        samples = otdr.reshape(-1, otdr.shape[2])
         # Long tiles go alone, for the front end would start threads, and each keeps the memory that it has freed.
         parts = self._parts(len(tiles), 4 * TILE_CHANNELS * otdr.shape[2])
         views = np.concatenate([self._views(Inputs.OTDR, samples[tiles[part]], None) for part in parts])
@@ -166,12 +163,8 @@ class Scanner:
         if loops is not None:
             places = np.column_stack([places, len(views) + steps])
             views = np.concatenate([views, self._views(Inputs.SAGNAC, otdr[:, :1], loops)[:, 0]])
-        return np.concatenate(
-            [
-                self.model.route.predict_proba(views[places[part]])
-                for part in self._parts(len(places), views[places[0]].size)
-            ]
-        )
+        parts = self._parts(len(places), views[places[0]].size)
+        return np.concatenate([self.model.route.predict_proba(views[places[part]]) for part in parts])
 
     def _views(self, inputs: Inputs, otdr: np.ndarray, loops: np.ndarray | None) -> np.ndarray:
         takes = self.model.route.takes
