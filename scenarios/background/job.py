@@ -194,7 +194,7 @@ def _tell(
     for assumption in assumptions:
         logger.info(f"Assumed: {assumption}")
     if unused := [key for key in given if not re.match(USED_KEYS, key)]:
-        logger.warning(f"With --background these keys change nothing: {', '.join(unused)}.")
+        logger.warning(f"The real background stands for these keys, so leave them out: {', '.join(unused)}.")
     if header.has_sagnac:
         logger.warning(f"The Sagnac channel of {name} is left out: nothing says where its loop lies.")
     if band_share < 1:

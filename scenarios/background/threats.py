@@ -129,9 +129,8 @@ def _stage(plan: Plan, name: str, source: str) -> Field:
     margin = geometry.fibre_cells // 4
     first_cell = int(rng.integers(margin, geometry.fibre_cells - margin - geometry.layout.cells))
     channels_m, spacing_m = geometry.channels_m(first_cell), geometry.spacing_m
-    anywhere_m = channels_m.mean() + len(channels_m) * spacing_m * scenario.events.channel_share * rng.uniform(
-        -0.5, 0.5
-    )
+    width_m = len(channels_m) * spacing_m * scenario.events.channel_share
+    anywhere_m = channels_m.mean() + width_m * rng.uniform(-0.5, 0.5)
     nearest_m = channels_m[np.abs(channels_m - anywhere_m).argmin()]
     # Where channels lie further apart than they reach, none would hear an event halfway between them.
     position_m = nearest_m + (anywhere_m - nearest_m) * min(1, (geometry.gauge_m + geometry.pulse_m) / spacing_m)
@@ -155,9 +154,8 @@ def amended(settings: S, changes: Mapping[str, Any]) -> S:
     """With other values for some dotted keys. Nothing is validated again, so a function given from Python stays."""
     for key, value in changes.items():
         table, _, rest = key.partition(".")
-        settings = settings.model_copy(
-            update={table: amended(getattr(settings, table), {rest: value}) if rest else value}
-        )
+        new = amended(getattr(settings, table), {rest: value}) if rest else value
+        settings = settings.model_copy(update={table: new})
     return settings
 
 

@@ -42,11 +42,14 @@ class Windows:
 
     @classmethod
     def of(cls, dataset: xr.Dataset, header: Header, quiet: np.ndarray, channels: int, samples: int) -> "Windows":
-        assert header.sample_rate_hz is not None
+        rate_hz = header.sample_rate_hz
+        assert rate_hz is not None
         table = _placed(segment_table(dataset), name_of(dataset)).iloc[quiet].assign(segment=quiet)
-        when = _timeline(table, header.n_samples, header.sample_rate_hz)
-        table = table.assign(when=when / samples, recording=_joined(table["recording"], when, header))
-        return cls(dataset, header, header.sample_rate_hz, channels, samples, table.sort_values(["when", "segment"]))
+        when = _timeline(table, header.n_samples, rate_hz)
+        table = table.assign(
+            when=when / samples, recording=_joined(table["recording"], when, header.n_samples, rate_hz)
+        )
+        return cls(dataset, header, rate_hz, channels, samples, table.sort_values(["when", "segment"]))
 
     @property
     def in_segment(self) -> int:
@@ -54,19 +57,25 @@ class Windows:
         return self.header.n_samples // self.samples
 
     @property
+    def moments(self) -> int:
+        return len(self.segments) * self.in_segment
+
+    @property
+    def places(self) -> int:
+        """At how many channels one can start."""
+        return self.header.n_channels - self.channels + 1
+
+    @property
     def disjoint(self) -> int:
         """About how many share no sample."""
-        return len(self.segments) * self.in_segment * self.header.n_channels // self.channels
+        return self.moments * self.header.n_channels // self.channels
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[pd.DataFrame, str]:
         """Up to `count` different windows, evenly spread in time and along the fibre, and a digest of their samples.
 
         Each has the columns of a dataset, its `CORNER`, and the `level`, `least` level and `noise` of its channels.
         """
-        tried, most = (
-            math.ceil(SPARE * count),
-            len(self.segments) * self.in_segment * (self.header.n_channels - self.channels + 1),
-        )
+        tried, most = math.ceil(SPARE * count), self.moments * self.places
         while True:
             spread = self._spread(min(tried, most), rng)
             table, digest = self._survey(spread[spread.pop("is_inside")])
@@ -93,7 +102,7 @@ class Windows:
 
     def _spread(self, count: int, rng: np.random.Generator) -> pd.DataFrame:
         """The `count` windows of a lattice. Those at one moment lie evenly along the fibre, from a golden offset."""
-        moments, places = len(self.segments) * self.in_segment, self.header.n_channels - self.channels + 1
+        moments, places = self.moments, self.places
         moment = (np.arange(count) * moments + rng.integers(moments)) // count
         _, firsts, order, crowd = np.unique(moment, return_index=True, return_inverse=True, return_counts=True)
         offset = ((rng.uniform() + GOLDEN_STEP * order) % 1 * places).astype(int)
@@ -179,8 +188,7 @@ def _timeline(table: pd.DataFrame, samples: int, rate_hz: float) -> pd.Series:
     return start + (lengths.cumsum() - lengths).to_numpy()[piece]
 
 
-def _joined(recordings: pd.Series, when: pd.Series, header: Header) -> pd.Series:
+def _joined(recordings: pd.Series, when: pd.Series, samples: int, rate_hz: float) -> pd.Series:
     """Segments that overlap or adjoin are of one recording, whatever their names."""
-    assert header.sample_rate_hz is not None
-    runs = (when.sort_values().diff() > header.n_samples + GAP_S * header.sample_rate_hz / 2).cumsum()
+    runs = (when.sort_values().diff() > samples + GAP_S * rate_hz / 2).cumsum()
     return recordings.groupby(runs).transform("first")
