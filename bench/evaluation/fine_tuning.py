@@ -15,7 +15,6 @@ from sagnac.bench.routes.interface import Route, Task, UnsuitableError
 from sagnac.bench.routes.registry import RouteSpec
 from sagnac.errors import SagnacError
 
-PRETRAINED = Path(__file__).parents[1] / "routes" / "networks" / "pretrained"
 _SAME_NETWORK = {"cnn-a": "cnn", "cnn-b": "cnn"}
 
 
@@ -79,8 +78,12 @@ class Parent:
 
 
 def open_parent(source: str) -> Parent:
-    """`pretrained`, or a model's folder."""
-    folder = PRETRAINED if source == "pretrained" else find_model(source)
+    if source == "pretrained" and not Path(source).exists():
+        raise SagnacError(
+            "--start-from pretrained: no weights are shipped, since pre-training on the simulator did not lower the "
+            "errors on real recordings; leave the option out, or give a saved network's folder"
+        )
+    folder = find_model(source)
     return _read_parent(source, folder.resolve(), tuple(file.stat().st_mtime_ns for file in sorted(folder.iterdir())))
 
 

@@ -27,7 +27,8 @@ log = logging.getLogger("sagnac")
 ALL_PARTS = Parts()
 SENSOR_OPINIONS = ("both sensors", "the φ-OTDR", "the loop")
 EVEN_SEGMENTS = 100
-"""With this many training segments, the committee and the probes start out equally trusted."""
+"""With this many training segments, the committee and the probes start out equally trusted. A saved network that
+is fine-tuned counts as having had as many already."""
 PROBE_SEGMENTS = 2048
 """About the most that a probe is fitted on."""
 
@@ -68,7 +69,8 @@ class RobustRoute(NetworkRoute):
 
     def _prior_trust(self, n_segments: int) -> PerOpinion:
         probes = np.array(["probe" in name for name in self.opinions])
-        return np.where(probes, EVEN_SEGMENTS / probes.sum(), n_segments / (~probes).sum())
+        learnt = n_segments + EVEN_SEGMENTS * self._fine_tuning
+        return np.where(probes, EVEN_SEGMENTS / probes.sum(), learnt / (~probes).sum())
 
     def _prepared(self, train: Examples) -> Examples:
         train = super()._prepared(train)

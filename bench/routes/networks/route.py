@@ -51,7 +51,7 @@ class NetworkRoute:
         self._mending = mending and task.quantity == "phase" and task.inputs.has_otdr
         self._hook = hook or Augmentation(task, "none", offsets=view != "signals")
         self._validation_hook = validation_hook
-        self._pace = 1.0
+        self._fine_tuning = False
 
     def weights(self) -> dict[str, np.ndarray]:
         """The network's part of the state."""
@@ -60,12 +60,12 @@ class NetworkRoute:
     def start_from(self, weights: Mapping[str, np.ndarray]) -> None:
         """Have `fit` fine-tune these weights."""
         self._load_weights(weights)
-        self._pace = FINE_TUNING_PACE
+        self._fine_tuning = True
 
     def fit(self, train: Examples, validation: Examples) -> Fit:
         self._trainer = Trainer(self.learner, self.task, self._hook, self._validation_hook)
-        prior = self._prior_trust(len(train))
-        fit = self._trainer.fit(self._prepared(train), self._mended(validation), prior, self._pace)
+        prior, pace = self._prior_trust(len(train)), FINE_TUNING_PACE if self._fine_tuning else 1.0
+        fit = self._trainer.fit(self._prepared(train), self._mended(validation), prior, pace)
         self.trust, self.temperature = self._trainer.trust, fit.chosen["temperature"]
         if len(self.opinions) > 1:
             fit.chosen.update({f"trust in {name}": float(w) for name, w in zip(self.opinions, self.trust, strict=True)})

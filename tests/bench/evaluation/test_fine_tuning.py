@@ -8,6 +8,7 @@ import sagnac
 from sagnac.bench.evaluation.fine_tuning import build_route, open_parent
 from sagnac.bench.routes.interface import UnsuitableError
 from sagnac.bench.routes.registry import choose_routes
+from tests.synthetic import tones
 
 TESTS = Path(__file__).parents[2]
 BUILDERS = TESTS / "format_3" / "builders.py"
@@ -72,3 +73,21 @@ def test_what_is_no_network_is_refused(tmp_path):
         open_parent(str(TESTS / "format_1/models/stft-svm"))
     with pytest.raises(sagnac.SagnacError, match="not a saved model"):
         open_parent(str(tmp_path / "missing"))
+    with pytest.raises(sagnac.SagnacError, match="no weights are shipped"):
+        sagnac.train(tones(), start_from="pretrained")
+
+
+def test_a_fine_tuned_network_keeps_what_it_knew_and_is_never_tested_on_what_it_learnt(tmp_path):
+    first, second, third = (tones(recordings=5, length=2, seed=seed) for seed in range(3))
+    one_step = {"training.epochs": 1, "training.min_epoch_segments": 1, "training.learning_rate": 1e-6}
+    sagnac.train(first, tmp_path / "parent", route="cnn", folds=2, settings={"training.epochs": 1})
+    reordered = second.assign_attrs(classes=second.attrs["classes"][::-1])
+    child = sagnac.train(reordered, tmp_path / "child", start_from=tmp_path / "parent", folds=2, settings=one_step)
+    assert (child.card.route, child.classes) == ("cnn", ("knock", "dig", "background"))
+    assert (sagnac.predict(child, third)["predicted"] == third["label"].values.tolist()).mean() > 0.95
+
+    louder = first.assign(otdr=first["otdr"].copy(data=2 * first["otdr"].values))
+    renamed = second.assign(recording="other " + second["recording"])
+    for seen in (louder, renamed):
+        with pytest.raises(sagnac.SagnacError, match="has learnt from the recordings of 6 test segments"):
+            sagnac.benchmark(seen, routes="cnn", start_from=tmp_path / "child", report=False)

@@ -186,3 +186,14 @@ def test_a_refit_equals_a_first_fit_on_those_examples_but_keeps_its_calibration(
     np.testing.assert_equal(
         refitted.state(), fresh.state() | {"temperature": fit.chosen["temperature"], "trust": trust}
     )
+
+
+def test_each_augmentation_trains_another_network_and_basic_is_the_papers_default(make_task, tones):
+    def trained_with(augmentation):
+        route = BUILT_IN["cnn"].build(make_task({"epochs": 1, "min_epoch_segments": 16, "augmentation": augmentation}))
+        route.fit(tones(15, 0), tones(6, 1))
+        return route.weights()["network.output.kernel"].tobytes()
+
+    default, *chosen = map(trained_with, (None, "basic", "robust", "none"))
+    assert default == chosen[0]
+    assert len(set(chosen)) == 3
