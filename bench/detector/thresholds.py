@@ -35,15 +35,18 @@ def nar_threshold(model: Model, nar: float) -> float:
         raise SagnacError(f"--nar is {nar:g}; it must be a fraction between 0 and 1, such as 0.01")
     if not len(scores):
         raise SagnacError("--nar: this model had no background in its validation data; leave the option out")
+    # A short site's windows repeat, and the repeats show nothing more.
+    is_shown = nar * len(np.unique(log_odds(scores).round(4))) >= _SHOWN_BY
+    least = 0.0 if is_shown else 1 / (1 + math.exp(-LEAST_DEFAULT))
     if nar * len(scores) >= 1 - 1e-9:
-        return alarm_threshold(scores, nar)
+        return max(alarm_threshold(scores, nar), least)
     log.warning(
         "The validation data had %d background segments, too few to show --nar %g. The threshold is extrapolated "
         "from their highest score, and the true rate may be higher than asked.",
         len(scores),
         nar,
     )
-    return max(1 / (1 + math.exp(-_extrapolated(scores, nar))), float(scores.max()))
+    return max(1 / (1 + math.exp(-_extrapolated(scores, nar))), float(scores.max()), least)
 
 
 def _extrapolated(scores: np.ndarray, nar: float) -> float:
@@ -69,7 +72,7 @@ def event_threshold(model: Model, nar: float | None) -> float:
         return max(LEAST_DEFAULT, _extrapolated(scores, DEFAULT_NAR))
     nar = DEFAULT_NAR if nar is None else nar
     level = float(log_odds(np.array(nar_threshold(model, nar))))
-    return max(level, LEAST_DEFAULT if nar <= DEFAULT_NAR or nar * len(scores) < 1 - 1e-9 else 0.0)
+    return max(level, LEAST_DEFAULT if nar <= DEFAULT_NAR else 0.0)
 
 
 def quiet_threshold(scores: np.ndarray, hours: float, per_hour: float, default: float, lowest: float) -> float:

@@ -3,12 +3,14 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import sagnac
 from sagnac.bench.detector.model import FORMAT_VERSION
+from sagnac.bench.detector.thresholds import nar_threshold
 from sagnac.bench.routes.registry import BUILT_IN
 from sagnac.tables import read_csv
 from tests.synthetic import QUICK, save, tones
@@ -74,6 +76,12 @@ def test_the_threshold_gives_about_its_nar_on_new_background(run, nar):
     quiet = tones(classes=["background"], recordings=150, seed=1)
     alarms = sagnac.predict(run.models["stft-svm"], quiet, nar=nar)["predicted"] != "background"
     assert alarms.mean() == pytest.approx(nar, abs=2.5 * np.sqrt(nar * (1 - nar) / 50))
+
+
+def test_too_few_different_scores_set_no_threshold_under_odds_of_e():
+    many, repeated = np.linspace(0.001, 0.1, 500), np.linspace(0.001, 0.1, 100).repeat(5)
+    assert nar_threshold(SimpleNamespace(background_scores=many), 0.01) == many[-6]
+    assert nar_threshold(SimpleNamespace(background_scores=repeated), 0.01) == pytest.approx(np.e / (1 + np.e))
 
 
 def test_a_faulty_segment_gets_no_confident_class_and_harms_no_other(data, run):
