@@ -42,7 +42,10 @@ def add_data(page: Page, run: Run, datasets: Datasets) -> None:
     for found in record.datasets:
         assumed = ""
         if found.simulated and found.name in datasets:
-            assumed = f" {assumptions(datasets[found.name].attrs.get('settings'))}"
+            attrs = datasets[found.name].attrs
+            assumed = f" {assumptions(attrs.get('settings'))}"
+            if "background" in attrs:
+                assumed = f" Its threats are simulated, on the real background of {attrs['background']}."
         page.paragraph(contents(found) + assumed, lead=f"{found.name}:")
     page.paragraph(classes_of(record), lead="Classes:")
     if record.kind != "score":

@@ -61,8 +61,8 @@ def resized(scenario: Scenario, segments: int, recording_segments: int) -> Scena
 
 
 def scenario_of(dataset: xr.Dataset) -> Scenario | None:
-    """The scenario that made a dataset; None if it is real or does not say."""
-    stored = dataset.attrs.get("settings")
+    """The scenario that made a dataset; None if it is real, has real background or does not say."""
+    stored = None if "background" in dataset.attrs else dataset.attrs.get("settings")
     if not is_simulated(dataset) or not isinstance(stored, Mapping) or "classes" not in stored:
         return None
     scenario = resolve(Scenario, stored, None, name_of(dataset))
