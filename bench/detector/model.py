@@ -66,6 +66,8 @@ class ModelCard(Settings):
     task: Task
     dead_channels: tuple[int, ...] = ()
     """Channels that were often dead in training, so that the route has learnt to do without them."""
+    floors_nar: bool = True
+    """Whether `--nar` distrusts few validation scores. Models before version 4 keep their thresholds."""
 
     @property
     def any_channels(self) -> bool:
@@ -194,7 +196,7 @@ def read_model(folder: Path) -> Stored:
             )
         # A model keeps the aligner that it was trained behind, and the first one was not named.
         fields["front_end"]["alignment"] = {"revision": 1} | fields["front_end"]["alignment"]
-        card = ModelCard.model_validate(fields | {"format_version": FORMAT_VERSION})
+        card = ModelCard.model_validate({"floors_nar": version >= 4} | fields | {"format_version": FORMAT_VERSION})
         with np.load(folder / "arrays.npz", allow_pickle=False) as arrays:
             return Stored(card, {MARKS: np.empty(0, np.uint64), **arrays}, version)
 

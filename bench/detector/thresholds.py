@@ -39,7 +39,7 @@ def nar_threshold(model: Model, nar: float) -> float:
     is_shown = nar * len(np.unique(log_odds(scores).round(4))) >= _SHOWN_BY
     least = 0.0 if is_shown else 1 / (1 + math.exp(-LEAST_DEFAULT))
     if nar * len(scores) >= 1 - 1e-9:
-        return max(alarm_threshold(scores, nar), least)
+        return max(alarm_threshold(scores, nar), least * model.card.floors_nar)
     log.warning(
         "The validation data had %d background segments, too few to show --nar %g. The threshold is extrapolated "
         "from their highest score, and the true rate may be higher than asked.",

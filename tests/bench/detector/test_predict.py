@@ -78,10 +78,16 @@ def test_the_threshold_gives_about_its_nar_on_new_background(run, nar):
     assert alarms.mean() == pytest.approx(nar, abs=2.5 * np.sqrt(nar * (1 - nar) / 50))
 
 
-def test_too_few_different_scores_set_no_threshold_under_odds_of_e():
+def test_too_few_different_scores_set_no_threshold_under_odds_of_e(run):
     many, repeated = np.linspace(0.001, 0.1, 500), np.linspace(0.001, 0.1, 100).repeat(5)
-    assert nar_threshold(SimpleNamespace(background_scores=many), 0.01) == many[-6]
-    assert nar_threshold(SimpleNamespace(background_scores=repeated), 0.01) == pytest.approx(np.e / (1 + np.e))
+    new, old = (sagnac.open_model(path).card for path in (run.models["stft-svm"], VERSION_1 / "models" / "stft-svm"))
+
+    def threshold(scores, card):
+        return nar_threshold(SimpleNamespace(background_scores=scores, card=card), 0.01)
+
+    assert threshold(many, new) == many[-6]
+    assert threshold(repeated, new) == pytest.approx(np.e / (1 + np.e))
+    assert threshold(repeated, old) == repeated[-6]
 
 
 def test_a_faulty_segment_gets_no_confident_class_and_harms_no_other(data, run):
