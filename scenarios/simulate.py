@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 import sagnac
 from sagnac.data.schema import DatasetLike, Header, open_dataset
@@ -86,9 +87,10 @@ def simulate(
         recipe["background"] = job.pop("digest")
     cell_samples = plan.geometry.layout.cells * plan.geometry.layout.samples
     threads = max(1, min((os.cpu_count() or 1) + 2, MAX_THREADS, MAX_CELL_SAMPLES // 4 // cell_samples))
-    return write_dataset(
-        output, recipe=recipe, description=f"Simulating {name}", overwrite=overwrite, threads=threads, **job
-    )
+    with threadpool_limits(1):  # NumPy's idle threads would spin on the cores that ours need
+        return write_dataset(
+            output, recipe=recipe, description=f"Simulating {name}", overwrite=overwrite, threads=threads, **job
+        )
 
 
 def _segments_job(scenario: Scenario, seed: int, segments: int | None) -> dict[str, Any]:
