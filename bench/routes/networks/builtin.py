@@ -31,6 +31,8 @@ EVEN_SEGMENTS = 100
 is fine-tuned counts as having had as many already."""
 PROBE_SEGMENTS = 2048
 """About the most that a probe is fitted on."""
+PIECE_SAMPLES = 1 << 18
+"""Of a batch, worked through at a time. The committee's temporaries for more are paged in afresh at every step."""
 
 
 class RobustRoute(NetworkRoute):
@@ -46,7 +48,7 @@ class RobustRoute(NetworkRoute):
         module = RobustNet(task.n_samples, task.n_classes, hybrid, parts, np.random.default_rng(task.seed))
         self._front = module.front
         super().__init__(
-            FlaxLearner(module, PIECE_SIZE),
+            FlaxLearner(module, min(max(PIECE_SAMPLES // (task.n_channels * task.n_samples), 1), PIECE_SIZE)),
             task,
             scaling=partial(fit_sensor_scales, hybrid=hybrid),
             mending=parts.mending,
