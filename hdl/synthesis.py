@@ -44,10 +44,10 @@ def place_and_route(core: Core, clock_mhz: float, seed: int, folder: Path) -> Ro
     goal = ["--freq", str(clock_mhz), "--seed", str(seed), "--placer", "static", "--timing-allow-fail"]
     files = ["--json", "netlist.json", "--report", "report.json", "--log", "nextpnr.log"]
     _run_yowasp("nextpnr_ecp5", [*part, *goal, *files], folder)
-    return read_layout(folder / "report.json")
+    return read_report(folder / "report.json")
 
 
-def read_layout(path: Path) -> RoutedDesign:
+def read_report(path: Path) -> RoutedDesign:
     """Read the report that nextpnr wrote."""
     report = json.loads(path.read_text())
     cells = report["utilization"]
@@ -57,16 +57,16 @@ def read_layout(path: Path) -> RoutedDesign:
     )
 
 
-def describe(core: Core, layout: RoutedDesign, timing: Timing, clock_mhz: float) -> str:
+def describe(core: Core, design: RoutedDesign, timing: Timing, clock_mhz: float) -> str:
     """The report. Throughput is for the clock asked for, or for the one reached if that is lower."""
-    running_mhz = min(clock_mhz, layout.max_clock_mhz)
+    running_mhz = min(clock_mhz, design.max_clock_mhz)
     pairs_per_s = running_mhz * 1e6 / timing.cycles_per_pair
-    verdict = "met" if layout.max_clock_mhz >= clock_mhz else "NOT met"
+    verdict = "met" if design.max_clock_mhz >= clock_mhz else "NOT met"
     rows = {
         "part": PART,
         "parameters": " ".join(f"{name}={value}" for name, value in core.parameters.items()),
-        **{name: f"{used:,} of {total:,} ({used / total:.0%})" for name, (used, total) in layout.resources.items()},
-        "highest clock": f"{layout.max_clock_mhz:.1f} MHz after place and route; {clock_mhz:g} MHz is {verdict}",
+        **{name: f"{used:,} of {total:,} ({used / total:.0%})" for name, (used, total) in design.resources.items()},
+        "highest clock": f"{design.max_clock_mhz:.1f} MHz after place and route; {clock_mhz:g} MHz is {verdict}",
         "cycles a pair": f"{timing.cycles_per_pair:.2f}, simulated",
         "throughput": f"{pairs_per_s / 1e6:.2f} million pairs/s at {running_mhz:.4g} MHz, "
         f"or {int(pairs_per_s / CHANNEL_RATE_HZ)} channels at {CHANNEL_RATE_HZ / 1e3:g} kHz",
@@ -103,11 +103,11 @@ def main(
         timing = measure_timing(core)
         print("Running Yosys and nextpnr, which takes a few minutes", file=sys.stderr)
         with TemporaryDirectory() as scratch:
-            layout = place_and_route(core, clock_mhz, seed, keep or Path(scratch))
+            design = place_and_route(core, clock_mhz, seed, keep or Path(scratch))
     except SagnacError as error:
         sys.exit(str(error))
-    print(describe(core, layout, timing, clock_mhz))
-    sys.exit(layout.max_clock_mhz < clock_mhz)
+    print(describe(core, design, timing, clock_mhz))
+    sys.exit(design.max_clock_mhz < clock_mhz)
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ def band_hz(rows: Shaped[np.ndarray, "row time"], rate_hz: float | None) -> floa
 
 
 def some_rows(dataset: xr.Dataset) -> np.ndarray:
+    """The first channels and samples of a few evenly spaced segments: enough for `band_hz`."""
     otdr = dataset["otdr"].variable
     segments = np.unique(np.linspace(0, len(otdr) - 1, _SPECTRUM_SEGMENTS).astype(int))
     return np.concatenate([otdr[segment, :_SPECTRUM_CHANNELS, :_SPECTRUM_SAMPLES].values for segment in segments])

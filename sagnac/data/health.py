@@ -78,7 +78,7 @@ def _dead_channels(found: list[tuple[Block, Faults]]) -> dict[str, int]:
 
 
 def health_warnings(health: Mapping[str, Any]) -> list[str]:
-    """The faults that `check_health` found, in words."""
+    """What `total_faults` gives, in words."""
     found, total = [], health["shape"][0]
     if count := health["non_finite_segments"]:
         first = ", ".join(map(str, health["first_non_finite_segments"])) + "..." * (count > _MOST_NAMED)

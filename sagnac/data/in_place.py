@@ -1,6 +1,5 @@
 """Opening a timeline where its samples lie: in the files of a folder, or the segments of a dataset."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,9 +11,9 @@ import xarray as xr
 
 from sagnac.data import schema, units
 from sagnac.data.importers import reading
-from sagnac.data.importers.inputs import Findings, ImportOptions, Source, channel_span, option_of, some
+from sagnac.data.importers.inputs import Findings, ImportOptions, Source, absolute_path, channel_span, option_of, some
 from sagnac.data.importers.listing import list_recordings
-from sagnac.data.importers.planning import STATED, agree, shown
+from sagnac.data.importers.planning.metadata import STATED, agree, shown
 from sagnac.data.importers.planning.tracks import Track, channels_of
 from sagnac.data.importers.reading import Part
 from sagnac.data.schema import UNKNOWN, DatasetLike, Header
@@ -81,7 +80,7 @@ def open_timeline(
     if is_dataset(record):
         timeline, pieces = _of_dataset(record, options, findings)
     else:
-        path = Path(os.path.abspath(Path(str(record)).expanduser()))  # noqa: PTH100 (a link keeps its own name)
+        path = absolute_path(str(record))
         timeline, pieces = _of_files(path, options, findings, settled or {}, {file.resolve() for file in outputs})
     lay_out(timeline, pieces, findings)
     return timeline

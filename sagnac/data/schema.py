@@ -1,9 +1,6 @@
 """What a dataset holds, and opening one."""
 
-import json
 import logging
-import math
-import os
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from sagnac.data.damage import damaged, guard_against_damage
 from sagnac.errors import SagnacError, suggest
 
 FORMAT_VERSION = 1
@@ -105,79 +102,12 @@ def _open_store(path: Path) -> xr.Dataset:
         dataset = xr.open_zarr(path.resolve(), chunks=None, consolidated=False)
     except (OSError, ValueError, KeyError):
         if (path / "otdr").is_dir():
-            raise _damaged(path, "its metadata cannot be read") from None
+            raise damaged(path, "its metadata cannot be read") from None
         raise SagnacError(f"{path}: not a zarr dataset; convert recordings with `sagnac import`") from None
     dataset.encoding["source"] = str(path.resolve())
     dataset.encoding["shape"] = dataset["otdr"].shape if "otdr" in dataset else None
-    _check_chunks(path, dataset)
-    for name, variable in dataset.variables.items():
-        if name not in dataset.indexes:
-            checked: Any = indexing.LazilyIndexedArray(_CheckedArray(variable.copy(deep=False), path, str(name)))
-            variable.data = indexing.MemoryCachedArray(indexing.CopyOnWriteArray(checked))
+    guard_against_damage(path, dataset, {"otdr", "sagnac", *TEXT_COLUMNS})
     return dataset
-
-
-def _damaged(path: Path, cause: str) -> SagnacError:
-    return SagnacError(f"{path}: it is damaged: {cause}; copy it again, or make it again with --overwrite")
-
-
-class _CheckedArray(BackendArray):
-    """A stored variable whose chunks, when they fail to decode, say which dataset is damaged."""
-
-    def __init__(self, variable: xr.Variable, path: Path, name: str) -> None:
-        self.variable, self.path, self.name, self.shape, self.dtype = (
-            variable,
-            path,
-            name,
-            variable.shape,
-            variable.dtype,
-        )
-
-    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
-
-    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
-        try:
-            return self.variable[key].values
-        except (ValueError, RuntimeError, EOFError) as error:
-            raise _damaged(self.path, f"a chunk of `{self.name}` cannot be read ({str(error)[:80]})") from None
-
-
-def _check_chunks(path: Path, dataset: xr.Dataset) -> None:
-    """Zarr reads a lost chunk or array as zeros or blanks, and Blosc reads past the end of a short one."""
-    if not (path / "zarr.json").exists():
-        return
-    listed = (json.loads((path / "zarr.json").read_text()).get("consolidated_metadata") or {}).get("metadata", ())
-    for lost in {"otdr", "sagnac", *TEXT_COLUMNS}.intersection(listed).difference(dataset.variables):
-        raise _damaged(path, f"`{lost}` is missing")
-    for name, variable in dataset.variables.items():
-        folder, encoding = path / str(name) / "c", variable.encoding
-        chunks = [Path(parent, file) for parent, _, files in os.walk(folder) for file in files if file.isdecimal()]
-        # A simulated record names the classes of its events, and has no label of its own.
-        is_labelled = bool(dataset.attrs.get("classes")) and "events" not in dataset.attrs
-        expected = int(folder.is_dir() or (name == "label" and is_labelled and _is_original(dataset)))
-        if name in ("otdr", "sagnac") and _is_original(dataset):
-            expected = math.prod(
-                -(-size // step) for size, step in zip(variable.shape, encoding["chunks"], strict=True)
-            )
-        if len(chunks) < expected:
-            raise _damaged(path, f"{expected - len(chunks):,} of the chunks of `{name}` are missing")
-        if [type(codec).__name__ for codec in encoding.get("compressors", ())] == ["BloscCodec"] and not encoding.get(
-            "shards"
-        ):
-            for chunk in chunks:
-                with chunk.open("rb") as file:
-                    if int.from_bytes(file.read(16)[12:], "little") != file.seek(0, os.SEEK_END):
-                        raise _damaged(path, f"the chunk {chunk.relative_to(path)} is truncated")
-
-
-def _is_original(dataset: xr.Dataset) -> bool:
-    """Whether the store is as this program wrote it, with every chunk. xarray leaves out those that are all zeros."""
-    if "otdr" not in dataset or "format_version" not in dataset.attrs:
-        return False
-    shape, encoding = dataset["otdr"].shape, dataset["otdr"].encoding
-    is_subset = tuple(dataset.attrs.get("health", {}).get("shape", shape)) != shape or encoding["chunks"][0] > shape[0]
-    return not (is_subset or "_FillValue" in encoding or encoding.get("shards"))
 
 
 def selection(dataset: xr.Dataset) -> tuple[np.ndarray, int]:

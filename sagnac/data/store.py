@@ -21,7 +21,8 @@ from sagnac.data.schema import Header
 from sagnac.jobs import building_folder, output_path, run_units
 
 CHUNK_BYTES = 4 << 20
-_WRITING: Any = {"write_empty_chunks": True}
+_ZARR_CONFIG: Any = {"write_empty_chunks": True}
+"""So that a missing chunk is always damage, and never a run of zeros."""
 VARIABLES = ("otdr", "sagnac", *schema.TEXT_COLUMNS, *schema.PLACE_COLUMNS)
 """What this program writes in any dataset. A simulated one has the truth too."""
 
@@ -83,7 +84,7 @@ def _keep_freed_memory() -> None:
 def _signal_arrays(path: Path, header: Header, chunks: tuple[int, int, int], fresh: bool) -> dict[str, zarr.Array]:
     def signal(name: str, dims: tuple[str, ...], dtype: np.dtype, **attrs: Any) -> zarr.Array:
         if not fresh:
-            return zarr.open_array(path / name, mode="r+", zarr_format=3).with_config(_WRITING)
+            return zarr.open_array(path / name, mode="r+", zarr_format=3).with_config(_ZARR_CONFIG)
         axes = [schema.OTDR_DIMS.index(dim) for dim in dims]
         shape, chunk = (tuple(sizes[axis] for axis in axes) for sizes in (header.shape, chunks))
         return zarr.create_array(
@@ -96,7 +97,7 @@ def _signal_arrays(path: Path, header: Header, chunks: tuple[int, int, int], fre
             dimension_names=dims,
             attributes=attrs,
             overwrite=True,
-            config=_WRITING,
+            config=_ZARR_CONFIG,
         )
 
     dtype = np.dtype(header.dtype)

@@ -9,7 +9,7 @@ import numpy as np
 
 from sagnac.data import units
 from sagnac.data.importers.inputs import Findings, some
-from sagnac.data.importers.planning import shown
+from sagnac.data.importers.planning.metadata import shown
 from sagnac.data.schema import UNKNOWN, Header
 from sagnac.errors import SagnacError
 

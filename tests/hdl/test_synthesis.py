@@ -6,14 +6,14 @@ import pytest
 
 from sagnac.hdl.core import Core
 from sagnac.hdl.replay import Timing
-from sagnac.hdl.synthesis import RESOURCES, RoutedDesign, describe, main, read_layout
+from sagnac.hdl.synthesis import RESOURCES, RoutedDesign, describe, main, read_report
 
 
 def test_report_gives_the_clock_reached_and_not_the_one_asked_for(tmp_path):
     cells = {cell: {"used": 7, "available": 28} for cell in RESOURCES}
     path = tmp_path / "report.json"
     path.write_text(json.dumps({"fmax": {"clk": {"achieved": 80.0, "constraint": 100}}, "utilization": cells}))
-    report = describe(Core(), read_layout(path), Timing(16, 800), clock_mhz=100)
+    report = describe(Core(), read_report(path), Timing(16, 800), clock_mhz=100)
     assert "7 of 28 (25%)" in report
     assert "100 MHz is NOT met" in report
     assert "5.00 million pairs/s at 80 MHz, or 500 channels" in report

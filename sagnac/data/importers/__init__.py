@@ -1,7 +1,6 @@
 """Importing recordings, in four steps: list the files, read what each holds, plan the segments, and write them."""
 
 import logging
-import os
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,11 @@ import xarray as xr
 
 from sagnac.data.health import health_warnings
 from sagnac.data.importers import reading
-from sagnac.data.importers.inputs import Findings, read_options
+from sagnac.data.importers.appending import append_plan, existing_dataset
+from sagnac.data.importers.inputs import Findings, absolute_path, read_options
 from sagnac.data.importers.listing import list_inputs
 from sagnac.data.importers.planning import plan_import
-from sagnac.data.importers.writing import append_plan, existing_dataset, write_plan
+from sagnac.data.importers.writing import write_plan
 from sagnac.errors import SagnacError
 from sagnac.jobs import output_path, refuse_existing, refuse_inputs
 
@@ -44,7 +44,7 @@ def import_data(
     if old is None:
         refuse_existing(target, overwrite)
     findings = Findings()
-    listing = list_inputs(_absolute(path), None if events is None else _absolute(events), settings, findings)
+    listing = list_inputs(absolute_path(path), None if events is None else absolute_path(events), settings, findings)
     if target.exists():
         refuse_inputs(target, (name for source in listing.sources for name in (source.path, source.sagnac_path)))
     try:
@@ -57,7 +57,3 @@ def import_data(
     for warning in health_warnings(dataset.attrs["health"]) if "health" in dataset.attrs else ():
         logging.getLogger("sagnac").warning("%s", warning)
     return dataset
-
-
-def _absolute(path: str | Path) -> Path:
-    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 (a link keeps its own name)

@@ -1,11 +1,13 @@
 """What the user asks for, what folders and lists say about files, and what an import finds on its way."""
 
 import logging
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date as Date
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -29,6 +31,7 @@ EXTENSIONS = (
 )  # fmt: skip
 TEXT_EXTENSIONS = (".csv", ".tsv", ".txt", ".dat")
 BINARY_EXTENSIONS = (".bin", ".dat", ".pcm", ".raw")
+ALL_EXTENSIONS = (*EXTENSIONS, *TEXT_EXTENSIONS, *BINARY_EXTENSIONS)
 _SPLITS = {
     **dict.fromkeys(("train", "training", "val", "valid", "validation", "dev"), "train"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -229,6 +232,10 @@ class Findings:
 
     def bad_lines(self) -> str:
         return "\n".join(f"  {name}: {cause}" for name, cause in sorted(self.bad.items()))
+
+
+def absolute_path(path: str | Path) -> Path:
+    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 (a link keeps its own name)
 
 
 def split_named(name: str) -> str | None:

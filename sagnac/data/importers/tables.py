@@ -16,7 +16,6 @@ from sagnac.errors import SagnacError
 
 MAX_TABLE_BYTES = 256 << 20
 
-
 # A header is compared without its case, spaces and punctuation. Of two that mean the same, the earlier here wins.
 _SPELLINGS = {
     "path": ("path", "filepath", "file", "filename", "otdr", "otdrpath", "otdrfile"),

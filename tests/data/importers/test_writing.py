@@ -8,7 +8,7 @@ import xarray as xr
 
 from sagnac import SagnacError, cluster, import_data, open_dataset
 from sagnac.data import store
-from sagnac.data.importers import writing
+from sagnac.data.importers import appending
 from tests.data.files import class_folders, column, damage, noise, ramp, save, save_timed, snapshot, zero_middle
 
 KILLED_AFTER_FIVE_BLOCKS = """
@@ -178,14 +178,14 @@ def test_a_failed_append_leaves_the_old_data_whole(tmp_path, old, writes, array,
 
 
 def test_an_append_that_another_overtakes_does_not_undo_it(tmp_path, old, monkeypatch):
-    write = writing.write_imported
+    write = appending.write_imported
 
     def overtaken(*arguments):
         monkeypatch.undo()
         import_data(class_folders(tmp_path / "first", seed=1), old, append=True)
         return write(*arguments)
 
-    monkeypatch.setattr(writing, "write_imported", overtaken)
+    monkeypatch.setattr(appending, "write_imported", overtaken)
     with pytest.raises(SagnacError, match="another command changed it"):
         import_data(class_folders(tmp_path / "second", seed=2, files=1), old, append=True)
     assert open_dataset(old).sizes["segment"] == 8

@@ -1,20 +1,16 @@
 """Step 1, list: deciding what a path is (a file, class folders, a manifest or an event log), and what it names."""
 
-import re
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
-from datetime import date, datetime, timedelta
-from itertools import pairwise
 from pathlib import Path
-from statistics import median
 
-from sagnac.data import units
 from sagnac.data.importers import tables
-from sagnac.data.importers.inputs import TIME_CODES, Entry, Findings, ImportOptions, Listing, Source, channel_span, some
+from sagnac.data.importers.inputs import Entry, Findings, ImportOptions, Listing, channel_span, some
 from sagnac.data.importers.listing import published
-from sagnac.data.importers.listing.folders import DATE, LABEL_LISTS, list_folders, walk
+from sagnac.data.importers.listing.folders import list_folders, walk
+from sagnac.data.importers.listing.label_lists import LABEL_LISTS
 from sagnac.data.importers.listing.manifest import list_manifest
+from sagnac.data.importers.listing.name_times import with_name_times
 from sagnac.data.schema import clean_name
 from sagnac.errors import SagnacError, suggest
 
@@ -58,7 +54,7 @@ def list_recordings(path: Path, options: ImportOptions, findings: Findings, outp
 
 def _completed(listing: Listing, path: Path, options: ImportOptions, findings: Findings) -> Listing:
     if options.name_time is not None:
-        listing = _with_name_times(listing, options, findings)
+        listing = with_name_times(listing, options, findings)
     if not listing.sources:
         if findings.bad:
             raise findings.refusal(can_skip=False)
@@ -92,65 +88,6 @@ def _list_files(path: Path, options: ImportOptions, findings: Findings) -> Listi
     if ignored := [table.name for table in contents.manifests] + [name for name in contents.others if "." in name]:
         findings.note(f"These files are not taken for recordings: {some(ignored)}.")
     return list_folders(path, contents, options, findings)
-
-
-def _with_name_times(listing: Listing, options: ImportOptions, findings: Findings) -> Listing:
-    """`listing` with the start that `--name-time` finds in each file's name. A name that gives none is bad."""
-    pattern = options.name_time or ""
-    shape = re.sub(r"%(.)|(.)", lambda part: TIME_CODES[part[1]] if part[1] else re.escape(part[2]), pattern)
-    starts: dict[Source, datetime] = {}
-    for source in listing.sources:
-        name = "/".join(Path(source.path).parts[-1 - pattern.count("/") :])
-        found = set()
-        for match in re.finditer(rf"(?<!\d)(?=({shape})(?!\d))", name):
-            with suppress(ValueError):
-                found.add(datetime.strptime(match[1], pattern))
-        if len(found) == 1:
-            starts[source] = found.pop()
-        else:
-            fault = (
-                "fits several parts of its name; add what stands beside the time" if found else "does not fit its name"
-            )
-            findings.bad[source.name] = f"--name-time {pattern} {fault}"
-    if not options.names_give_dates:
-        starts = _dated(starts, {entry.source: entry.day for entry in listing.entries}, options, findings)
-    findings.assume(f"names give the start of each file, in {options.timezone} (--timezone)")
-    timed = {}
-    for source, start in starts.items():
-        try:
-            timed[source] = source._replace(start_ns=units.clock_ns(start.isoformat(), "", options.timezone))
-        except units.BadCell as cause:
-            findings.bad[source.name] = f"its name gives {start}, and {cause}"
-    entries = [
-        entry._replace(source=entry.source and timed.get(entry.source, entry.source)) for entry in listing.entries
-    ]
-    return replace(listing, sources=list(timed.values()), entries=entries)
-
-
-def _dated(
-    starts: dict[Source, datetime], days: dict[Source | None, str], options: ImportOptions, findings: Findings
-) -> dict[Source, datetime]:
-    """Times of day on the date that `--date`, a manifest or a folder gives, or else in 1970."""
-    by_date: dict[date, dict[Source, datetime]] = {}
-    for source, start in starts.items():
-        names = (days.get(source, ""), *Path(source.path).parts[-2 : -3 - source.name.count("/") : -1])
-        named = next((date.fromisoformat(re.sub(r"\D", "", name)) for name in names if DATE.fullmatch(name)), None)
-        if not (day := options.date or named):
-            findings.assume("the names give no date, so start times are on 1970-01-01 and the day is unknown (--date)")
-        day = day or date(1970, 1, 1)
-        by_date.setdefault(day, {})[source] = datetime.combine(day, start.timetz())
-    for same_day in by_date.values():
-        times = sorted(same_day.values())
-        steps = [later - earlier for earlier, later in pairwise(times)]
-        if steps and max(steps) > timedelta(hours=12):
-            overnight = times[0] + timedelta(days=1) - times[-1]
-            usual = median(step.total_seconds() for step in sorted(steps)[:-1] or [timedelta(minutes=10)])
-            if overnight.total_seconds() <= 1.5 * usual:
-                findings.assume("files that run on through midnight end on the next day")
-                evening = times[steps.index(max(steps)) + 1]
-                same_day.update({key: at + timedelta(days=1) for key, at in same_day.items() if at < evening})
-    dated = {source: start for same_day in by_date.values() for source, start in same_day.items()}
-    return {source: dated[source] for source in starts}
 
 
 def _renamed(listing: Listing, rename: dict[str, str]) -> Listing:

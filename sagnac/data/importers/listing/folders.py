@@ -1,14 +1,15 @@
-"""Finding the files in folders, and reading classes, splits and days from their names and from `label.txt`."""
+"""Finding the files in folders, and reading classes, splits and days from the folders' names."""
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sagnac.data.importers.inputs import (
+    ALL_EXTENSIONS,
     BINARY_EXTENSIONS,
     EXTENSIONS,
     TEXT_EXTENSIONS,
@@ -21,23 +22,20 @@ from sagnac.data.importers.inputs import (
     split_named,
 )
 from sagnac.data.importers.listing import published
-from sagnac.data.importers.tables import kind_of, read_text
+from sagnac.data.importers.listing.label_lists import LABEL_LISTS, check_against_list
+from sagnac.data.importers.tables import kind_of
 from sagnac.data.schema import clean_name
 from sagnac.errors import SagnacError
 
 MAX_FILES = 2_000_000
-LABEL_LISTS = ("label.txt", "labels.txt")
 
-_ALL_EXTENSIONS = (*EXTENSIONS, *TEXT_EXTENSIONS, *BINARY_EXTENSIONS)
+
 _LITTER = re.compile(r"\..*|~\$.*|__macosx|__pycache__|\$recycle\.bin|thumbs\.db|desktop\.ini|.*\.zarr(\.partial)?")
 _UNFINISHED = (".crdownload", ".part", ".download", ".downloading", ".partial", ".aria2")
 Folders = tuple[str, ...]
 
 _NUMBERED = re.compile(r"([0-9]{1,2})_(.+)")
 DATE = re.compile(r"(19|20)\d\d([-_.]?)(0[1-9]|1[0-2])\2(0[1-9]|[12]\d|3[01])")
-_LINE = re.compile(
-    rf"""["']?(?P<path>.+(?:{"|".join(map(re.escape, _ALL_EXTENSIONS))}))["']?(?:[\s,;]+(?P<key>.+))?""", re.I
-)
 
 
 @dataclass
@@ -66,7 +64,7 @@ def walk(root: Path, options: ImportOptions, findings: Findings) -> Contents:
             doubtful.add(source)
         elif kind == "labels" and not name.endswith(".txt"):
             contents.manifests.append(source)
-        elif name.endswith(_UNFINISHED) and any(f"{extension}." in name for extension in _ALL_EXTENSIONS):
+        elif name.endswith(_UNFINISHED) and any(f"{extension}." in name for extension in ALL_EXTENSIONS):
             findings.bad[source.name] = "it is an unfinished download"
         else:
             contents.others.append(source.name)
@@ -161,8 +159,13 @@ def list_folders(root: Path, contents: Contents, options: ImportOptions, finding
 
 def _place_in_order(entry: Entry) -> tuple[object, ...]:
     assert isinstance(entry.source, Source)
-    number_or_name = natural_order(entry.label.replace("backgroud", "background"))[0]
+    number_or_name = natural_order(_respelt(entry.label))[0]
     return number_or_name, entry.day, entry.recording, natural_order(entry.source.name.rpartition("/")[2])[0]
+
+
+def _respelt(folder: str) -> str:
+    """The BJTU download misspells a folder's name."""
+    return folder.replace("backgroud", "background")
 
 
 def _by_layout(root: Path, path: Folders, layout: str) -> Entry:
@@ -227,7 +230,7 @@ def _split_names_among_classes(root: Path, paths: set[Folders]) -> set[Folders]:
 
 def _class_names(folders: set[str]) -> dict[str, str]:
     """Folder names without a prefix that only orders them. The numbers in 5_ton_truck, 10_m and 20_m are no prefix."""
-    spelt = {folder: folder.replace("backgroud", "background") for folder in folders}
+    spelt = {folder: _respelt(folder) for folder in folders}
     numbered = {name: found for name in spelt.values() if (found := _NUMBERED.fullmatch(name))}
     numbers = {int(found[1]) for found in numbered.values()}
     is_counted = len(numbers) > 1 and min(numbers) < 2 and max(numbers) - min(numbers) < len(numbers)
@@ -237,70 +240,3 @@ def _class_names(folders: set[str]) -> dict[str, str]:
     bare = {name: found[2] for name, found in numbered.items() if name[0] == "0" or is_counted or is_uniform}
     uses = Counter(bare.values())
     return {folder: bare[name] if name in bare and uses[bare[name]] == 1 else name for folder, name in spelt.items()}
-
-
-def check_against_list(label_list: Source, entries: list[Entry], findings: Findings) -> list[Entry]:
-    """Report missing files and disputed classes. The list gives a class only to files that no folder labels."""
-    home = label_list.name.rpartition("/")[0]
-    prefix = f"{home}/" if home else ""
-    files = {
-        index: entry.source.name
-        for index, entry in enumerate(entries)
-        if entry.source and entry.source.name.startswith(prefix)
-    }
-    lines = _read(label_list, findings)
-    matched = _match(lines, {index: name.removeprefix(prefix) for index, name in files.items()})
-    for path in lines.keys() - matched.keys():
-        findings.bad[prefix + path] = f"it is missing, though {label_list.name} lists it"
-    if lines and (unlisted := [files[index] for index in sorted(files.keys() - set(matched.values()))]):
-        findings.note(f"{label_list.name} does not list these files, which are imported too: {some(unlisted)}.")
-    keys = {index: lines[path] for path, index in sorted(matched.items(), key=lambda pair: pair[1]) if lines[path]}
-    classes = _classes_of_keys([(key, entries[index].label) for index, key in keys.items()], list(files.values()))
-    entries = list(entries)
-    for index, key in keys.items():
-        listed = classes.get(key, key)
-        if not entries[index].label:
-            entries[index] = entries[index]._replace(label=listed)
-        elif entries[index].label != listed:
-            findings.note(
-                f"{files[index]}: {label_list.name} and its folder disagree on its class; the list says {listed} "
-                f"({key}), and the folder's {entries[index].label} is used."
-            )
-    return entries
-
-
-def _read(label_list: Source, findings: Findings) -> dict[str, str]:
-    """The class key of each listed path. Lines that name no file, such as a title, say nothing."""
-    lines: dict[str, str] = {}
-    for line in read_text(Path(label_list.path)).splitlines():
-        if found := _LINE.fullmatch(clean_name(line.replace("\ufeff", ""))):
-            path = "/".join(part for part in re.split(r"[\\/]", found["path"]) if part not in ("", "."))
-            key = (found["key"] or "").strip("\"',; ")
-            if lines.setdefault(path, key) != key:
-                findings.note(f"{label_list.name} lists {path} twice, and the two lines disagree on its class.")
-    return lines
-
-
-def _match(lines: dict[str, str], files: dict[int, str]) -> dict[str, int]:
-    """The file of each listed path: the one at that path, or else the only unclaimed one of that name."""
-    by_path = {name.casefold(): index for index, name in files.items()}
-    matched = {path: by_path[path.casefold()] for path in lines if path.casefold() in by_path}
-    by_name = defaultdict(list)
-    for index in files.keys() - set(matched.values()):
-        by_name[files[index].rpartition("/")[2].casefold()].append(index)
-    for path in lines:
-        if path not in matched and len(found := by_name[path.rpartition("/")[2].casefold()]) == 1:
-            matched[path] = found.pop()
-    return matched
-
-
-def _classes_of_keys(pairs: list[tuple[str, str]], names: list[str]) -> dict[str, str]:
-    """What each number means: BJTU's own numbering, or the folder that most files with that number are in."""
-    labels = {label for _, label in pairs} - {""}
-    if published.is_bjtu(names) and labels.issubset(published.BJTU_CLASSES):
-        return {str(number): name for number, name in enumerate(published.BJTU_CLASSES)}
-    classes: dict[str, str] = {}
-    for (key, label), _ in Counter(pairs).most_common():
-        if label and key not in labels and key not in classes and label not in classes.values():
-            classes[key] = label
-    return classes

@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from sagnac.data.importers.inputs import Entry, Findings, ImportOptions, some
-from sagnac.data.importers.planning.tracks import LabelledSpan, Samples, Track
+from sagnac.data.importers.planning.tracks import LabelledSpan, SampleRange, Track
 from sagnac.errors import SagnacError
 
 MAX_SEGMENTS = 10_000_000
@@ -187,7 +187,7 @@ def join_recordings(events: list[LabelledSpan], tracks: list[Track]) -> None:
 
 
 def unlogged_segments(
-    logged: list[Samples], segments: list[LabelledSpan], tracks: list[Track], label: str, margin: int
+    logged: list[SampleRange], segments: list[LabelledSpan], tracks: list[Track], label: str, margin: int
 ) -> list[LabelledSpan]:
     """Segments at least `margin` samples from every event, anywhere on the fibre.
 

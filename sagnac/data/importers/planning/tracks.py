@@ -67,18 +67,14 @@ class Track:
         record = self.parts[index].record
         if record.start_ns is None or record.sample_rate_hz is None:
             return record.start_ns if sample == self.starts[index] else None
-        return record.start_ns + round(
-            (sample - self.starts[index]) * (record.period_ns or 1e9 / record.sample_rate_hz)
-        )
+        return record.start_ns + round((sample - self.starts[index]) * record.step_ns)
 
     def sample_at(self, clock_ns: int) -> int:
         """The sample nearest to a moment, which may lie outside the track."""
         index = max(0, bisect_right(self.parts, clock_ns, key=lambda part: part.record.start_ns or 0) - 1)
         record = self.parts[index].record
-        assert record.start_ns is not None and record.sample_rate_hz is not None
-        return self.starts[index] + round(
-            (clock_ns - record.start_ns) / (record.period_ns or 1e9 / record.sample_rate_hz)
-        )
+        assert record.start_ns is not None
+        return self.starts[index] + round((clock_ns - record.start_ns) / record.step_ns)
 
     def read(self, start: int, stop: int, channel: int, n_channels: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The φ-OTDR (channel, time) and Sagnac (1, time) samples, in a piece from each file, each in its own type."""
@@ -171,7 +167,7 @@ class _Place(NamedTuple):
     in_file: int
 
 
-Samples = tuple[int, int, int]
+SampleRange = tuple[int, int, int]
 """A track, a start and a stop."""
 
 
@@ -194,7 +190,7 @@ class _Placer:
         sources = sorted(filter(None, self.places), key=lambda source: [*map(natural_order, source.name.split("/"))])
         return dict(pairwise(sources))
 
-    def in_time(self, entry: Entry) -> list[Samples]:
+    def in_time(self, entry: Entry) -> list[SampleRange]:
         """The samples that `entry` covers: several runs, if it lies across a gap."""
         places, span = self.places[entry.source], entry.time
         if span is None:
@@ -235,7 +231,7 @@ class _Placer:
         start = round(entry.time.start * rate_hz)
         return start, max(round(entry.time.end * rate_hz), start + 1)
 
-    def at_clock(self, start_ns: int, end_ns: int) -> list[Samples]:
+    def at_clock(self, start_ns: int, end_ns: int) -> list[SampleRange]:
         """What every track recorded between two moments."""
         found = []
         for number in range(bisect_left(self.latest_ends_ns, start_ns), bisect_right(self.starts_ns, end_ns)):
@@ -246,7 +242,7 @@ class _Placer:
                 found.append((number, max(start, 0), min(stop, track.n_samples)))
         return found
 
-    def _by_clock(self, span: Span, numbers: set[int] | None) -> list[Samples]:
+    def _by_clock(self, span: Span, numbers: set[int] | None) -> list[SampleRange]:
         if not self.starts_ns or (numbers and max(numbers) >= len(self.starts_ns)):
             raise _Outside(
                 "it gives clock times, and the files state no start time and rate; "
@@ -254,7 +250,7 @@ class _Placer:
             )
         found = [at for at in self.at_clock(int(span.start), int(span.end)) if numbers is None or at[0] in numbers]
         if not found:
-            first, last = (clock_text(ns) for ns in (self.starts_ns[0], self.latest_ends_ns[-1]))
+            first, last = (_clock_text(ns) for ns in (self.starts_ns[0], self.latest_ends_ns[-1]))
             option = "--timezone" if self.starts_ns[0] >= FIRST_CLOCK_NS else "--date"
             raise _Outside(f"nothing was recorded then; the files lie within {first} to {last} UTC, so check {option}")
         return found
@@ -303,7 +299,7 @@ def _channels_within(place: Span, start_m: float, spacing_m: float, n_channels: 
     return max(first, 0), min(last + 1, n_channels)
 
 
-def clock_text(clock_ns: int) -> str:
+def _clock_text(clock_ns: int) -> str:
     return str(np.datetime64(clock_ns, "ns").astype("datetime64[s]")).replace("T", " ")
 
 
@@ -325,9 +321,9 @@ def place_entries(entries: list[Entry], tracks: list[Track], findings: Findings)
     return sorted(stretches, key=lambda s: (s.track if placer.starts_ns else ranks[s.track], s.start))
 
 
-def logged_time(entries: list[Entry], tracks: list[Track], findings: Findings) -> list[Samples]:
+def logged_time(entries: list[Entry], tracks: list[Track], findings: Findings) -> list[SampleRange]:
     """All that may hold a logged event, and so is no background: under bad rows too, and in every copy of a file."""
-    placer, found = _Placer(tracks), list[Samples]()
+    placer, found = _Placer(tracks), list[SampleRange]()
     copies: dict[str | None, list[_Place]] = defaultdict(list)
     for source, places in placer.places.items():
         copies[source.path if source else None] += places

@@ -54,10 +54,8 @@ class Part(NamedTuple):
 
     @property
     def holds_loop(self) -> bool:
-        return self.loop is not None and (self.loop.path, self.loop.variable) == (
-            self.record.path,
-            self.record.variable,
-        )
+        record, loop = self.record, self.loop
+        return loop is not None and (loop.path, loop.variable) == (record.path, record.variable)
 
     @property
     def n_channels(self) -> int:

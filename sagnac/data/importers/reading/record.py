@@ -58,6 +58,12 @@ class Record(NamedTuple):
     tick_ns: int = 0
     """By how much its start may be rounded."""
 
+    @property
+    def step_ns(self) -> float:
+        """From one sample to the next: by its time stamps, or else by its rate."""
+        assert self.sample_rate_hz is not None
+        return self.period_ns or 1e9 / self.sample_rate_hz
+
     def assuming(self, text: str) -> "Record":
         return self._replace(assumptions=(*self.assumptions, text))
 

@@ -44,7 +44,8 @@ _SPECTRUM = re.compile(r"(?i)(?<![a-z])(psd|fft|spectrum|spectra|spectrogram)(?!
 Values = Mapping[str, Any]
 """Arrays, numbers and text by their path in the file. An array may be lazy: it needs `shape` and `dtype`.
 
-A reader may add a remark of its own, under `#assumed` or `#note`.
+A reader may add a remark of its own, under `#assumed` or `#note`. `#signal` marks a format that holds one array, so
+that `--variable` does not apply, and `#object` describes a MATLAB object that cannot be read.
 """
 
 
