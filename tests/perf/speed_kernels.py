@@ -1,4 +1,4 @@
-"""The kernel transform beside aeon's MiniRocket, which is not a dependency: without it that comparison is left out.
+"""The kernel transform beside aeon's MiniRocket, which is not a dependency: without it that comparison is skipped.
 
 `python -m tests.perf.speed_kernels REAL_DATA` measures `auto` itself: training on the fence task, and one decision on a
 raw segment of `paper`.
@@ -16,7 +16,7 @@ import numpy as np
 import sagnac
 from sagnac.bench.signals.features.kernels import kernel_features
 from sagnac.bench.signals.features.octaves import Octaves
-from tests.perf.harness import compare, seconds
+from tests.perf.harness import MissingBaseline, compare, seconds
 
 BATCH_SAMPLES = 1 << 18
 
@@ -38,8 +38,7 @@ def check(found, expected):
 
 def comparisons():
     if find_spec("aeon") is None:
-        print("aeon is not installed, so the kernel transform is not compared.", file=sys.stderr)
-        return
+        raise MissingBaseline("it needs aeon for MiniRocket; `pip install aeon`")
     from aeon.transformations.collection.convolution_based import MiniRocket
 
     for shape in [(1000, 12, 128), (400, 1, 2500), (100, 13, 3334)]:

@@ -1,10 +1,12 @@
 """`fusion-cnn` beside the same network in PyTorch: same weights, batches, file, augmentation and optimiser.
 
-PyTorch runs eagerly and under `torch.compile`, which needs a C++ compiler. Its compilation is not timed.
+PyTorch runs eagerly and under `torch.compile`, which needs a C++ compiler. It compiles in the first call of
+each comparison, which is not timed.
 """
 
 import tempfile
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +26,11 @@ SEGMENTS = 1600
 CALLS = 100
 SIZES = [(11, 256, 6), (12, 3334, 6), (13, 3334, 12)]
 """Channels, samples and channels in branch A: the DVS recordings, then `paper` without and with its loop."""
-BASELINES = {"PyTorch": lambda model: model, "`torch.compile`": partial(torch.compile, dynamic=False)}
+BASELINES = {"PyTorch": lambda model: model, "`torch.compile`": partial(torch.compile, dynamic=False, fullgraph=True)}
 
 
 def comparisons():
-    for n_channels, n_samples, split in SIZES:
+    for baseline, (n_channels, n_samples, split) in product(BASELINES, SIZES):
         task = Task(
             classes=tuple("abcdef"),
             n_channels=n_channels,
@@ -37,10 +39,9 @@ def comparisons():
             branch_a=tuple(range(split)),
             branch_b=tuple(range(split, n_channels)),
         )
-        torch.compiler.reset()  # or after a few shapes it would fall back to eager
-        for baseline in BASELINES:
-            with tempfile.TemporaryDirectory() as folder:
-                yield from compare_on(task, Path(folder) / "signals.npy", baseline)
+        torch.compiler.reset()  # or a few shapes would reach its limit on recompiling
+        with tempfile.TemporaryDirectory() as folder:
+            yield from compare_on(task, Path(folder) / "signals.npy", baseline)
 
 
 def compare_on(task, path, baseline):

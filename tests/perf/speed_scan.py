@@ -11,21 +11,10 @@ import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from tests.perf.harness import Comparison, measure
+from tests.perf.harness import Comparison, measure, use_default_settings
 
 FILE_S = 10
-LONG_FIBRE = (
-    "--sample-rate",
-    10_000,
-    "--quantity",
-    "phase",
-    "--units",
-    "rad",
-    "--channel-spacing",
-    10,
-    "--time-axis",
-    0,
-)
+LONG_FIBRE = ("--sample-rate", 10_000, "--quantity", "phase", "--units", "rad", "--channel-spacing", 10)
 STREET = ("--sample-rate", 625, "--quantity", "strain_rate", "--channel-spacing", 5.1065, "--name-time", "%H%M%S")
 TO_NPY = "import sys, numpy, xarray; numpy.save(sys.argv[2], xarray.open_zarr(sys.argv[1])['otdr'][0].values.T.copy())"
 
@@ -53,7 +42,7 @@ def long_fibre(root):
     measure("train", root / "paper.zarr", "--route", "stft-svm", "--inputs", "otdr", "-o", root / "svm")
     measure("simulate", "paper", "--record", FILE_S, "--set", "record.channels=1000", "-o", root / "record.zarr")
     subprocess.run([sys.executable, "-c", TO_NPY, root / "record.zarr", root / "record.npy"], check=True)
-    options = (*LONG_FIBRE, "--name-time", "%H%M%S", "--min-excess-db", 0)
+    options = (*LONG_FIBRE, "--time-axis", 0, "--name-time", "%H%M%S", "--min-excess-db", 0)
     yield from scans("1,000 channels at 10 kHz", root / "svm", [root / "record.npy"], (6, 60), options, 4, root)
 
 
@@ -78,5 +67,6 @@ def comparisons(street_model=None):
 
 
 if __name__ == "__main__":
+    use_default_settings()
     for row in comparisons(*sys.argv[1:]):
         print(f"{row.work}, {row.size}: {row.ours_s:.1f} s, {row.ratio:.1f} times real time (target {row.target})")

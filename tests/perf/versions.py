@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.perf.harness import measure
+from tests.perf.harness import measure, print_head, print_row, use_default_settings
 
 REPEATS = 5
 SIMULATE = "simulate paper --segments 200"
@@ -28,12 +28,11 @@ MISTAKES = (
 
 def runner(checkout, folder):
     folder.mkdir()
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
 
     def run(command, output, cache="cache", status=0):
         settings = {"PYTHONPATH": str(checkout), "SAGNAC_CACHE": str(folder / cache)}
         arguments = *command.split(), "-o", output, "--overwrite"
-        return measure(*arguments, status=status, cwd=folder, env=environment | settings)[0]
+        return measure(*arguments, status=status, cwd=folder, env=os.environ | settings)[0]
 
     return run
 
@@ -41,7 +40,7 @@ def runner(checkout, folder):
 def row(command, sides, rounds, **options):
     times = [[run(command, **options) for run in sides] for _ in range(rounds)]
     ours_s, other_s = (statistics.median(side) for side in zip(*(times[1:] or times), strict=True))
-    print(f"| `{command}` | {ours_s:.2f} | {other_s:.2f} | {other_s / ours_s:.1f}x | {times[0][0]:.2f} |", flush=True)
+    print_row(f"`{command}`", f"{ours_s:.2f}", f"{other_s:.2f}", f"{other_s / ours_s:.1f}x", f"{times[0][0]:.2f}")
 
 
 def main(folder, other, *wanted):
@@ -52,7 +51,7 @@ def main(folder, other, *wanted):
     sides[1](SIMULATE, "../data", cache="setup")
     for run in sides:
         run(f"{BENCH} --no-report", "run", cache="setup")
-    print("| command | this checkout (s) | the other (s) | ratio | our first run (s) |\n" + "|---" * 5 + "|")
+    print_head("command", "this checkout (s)", "the other (s)", "ratio", "our first run (s)")
     for number, command in enumerate(chosen(COMMANDS)):
         row(command, sides, 1 + REPEATS, output=f"output{number}", cache=f"cache{number}")
     for command in chosen(MISTAKES):
@@ -62,5 +61,6 @@ def main(folder, other, *wanted):
 
 
 if __name__ == "__main__":
+    use_default_settings()
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch), *sys.argv[1:])
