@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -54,3 +55,14 @@ def test_the_notebook_has_the_code_of_the_tutorial():
 def test_the_reference_names_every_public_call():
     reference = (ROOT / "docs/python.md").read_text("utf-8")
     assert [name for name in sagnac.__all__ if not re.search(rf"[` ]{name}[(`]", reference)] == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in readme] == []
+
+
+def test_the_citation_and_the_changelog_name_the_latest_release():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    assert re.findall(r"^version: (.*)", (ROOT / "CITATION.cff").read_text("utf-8"), re.M) == [version]
+    assert re.findall(r"^## (\d\S*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.M)[0] == version
