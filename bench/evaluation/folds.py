@@ -35,17 +35,22 @@ def inner_folds(
     others = min((count or FOLDS) - 1, -(-len(set(group[offered])) // len(set(group[validation]))))
     classes, folds = np.unique(labels[train]), []
     for held in (validation, *_dealt(offered, labels, group, others)):
-        lost = np.setdiff1d(classes, labels[np.setdiff1d(seen, held)])
-        held = held[~np.isin(group[held], group[held[np.isin(labels[held], lost)]])]
+        lost = np.setdiff1d(classes, labels[_outside(seen, held, group)])
+        held = held[~np.isin(group[held], group[seen[np.isin(labels[seen], lost)]])]
         if not len(held):
             continue
-        rest = np.setdiff1d(seen, held)
+        rest = _outside(seen, held, group)
         clear = rest[~groups.touching(table, held)[rest]] if kind != "segment" and group is units[0] else rest
         folds.append((clear if np.isin(classes, labels[clear]).all() else rest, held))
         so_far = np.concatenate([rows for _, rows in folds])
         if count is None and all(_is_enough(recordings[so_far[labels[so_far] == label]]) for label in classes):
             break
     return folds
+
+
+def _outside(rows: np.ndarray, held: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Those of `rows` in no unit of `held`. A real recording's unit also holds the threats simulated over it."""
+    return rows[~np.isin(group[rows], group[held])]
 
 
 def _dealt(rows: np.ndarray, labels: np.ndarray, group: np.ndarray, count: int) -> list[np.ndarray]:

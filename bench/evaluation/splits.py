@@ -80,7 +80,7 @@ def make_split(
                 "add recordings, or use --split segment and expect scores that are too high"
             )
         rest = usable & ~test_only & ~test
-        if test_only.any():
+        if kind != "given":  # another dataset, or simulated segments, may hold more of a tested unit
             rest &= ~np.isin(group, group[test])
         if kind in ("recording", "day"):
             rest = _clear_of(table, rest, test, notes)
@@ -265,11 +265,12 @@ def _validate(
     smaller = None
     for unit, finer in (("recording", groups.recordings), ("segment", groups.segments)):
         if labels[validation].nunique() < enough and (unit == "segment" or kind == "day"):
-            validation, smaller = hold_out(labels, finer(table), among, seed + 1, share), unit
+            group, smaller = finer(table), unit
+            validation = hold_out(labels, group, among, seed + 1, share)
     if not validation.any():
         notes.append("No class has a segment to spare for validation, so routes choose on what they train on.")
         return Fold(*map(np.flatnonzero, (rest, rest, test)))
     if smaller:
         notes.append(f"Too little training data to group validation data like the test data: it is split by {smaller}.")
-    train = rest & ~validation & ~_twins(table, validation)
+    train = rest & ~np.isin(group, group[validation]) & ~_twins(table, validation)
     return Fold(*map(np.flatnonzero, (train, validation, test)))

@@ -59,9 +59,14 @@ class Trial:
     folds: int | None = None
     """How many folds it gets; unset: enough for its choices."""
     final: bool = False
-    """Whether any route then learns from its validation rows too."""
+    """Whether any route then learns from every usable row."""
     background_scores: np.ndarray | None = None
     """Held-out alarm scores from other trials, to stand in for its own."""
+
+    @property
+    def seen(self) -> np.ndarray:
+        """All the rows that it may learn from or choose on."""
+        return np.flatnonzero(self.corpus.table["usable"]) if self.final else np.union1d(self.train, self.validation)
 
     @cached_property
     def training_key(self) -> str:
@@ -161,7 +166,7 @@ def run_trial(trial: Trial, model_path: Path) -> dict[str, Any]:
         task=task,
         dead_channels=dead,
     )
-    marks = training_marks(route, task, corpus.table.iloc[np.union1d(trial.train, trial.validation)])
+    marks = training_marks(route, task, corpus.table.iloc[trial.seen])
     model = Model(card, route, quiet, marks=marks)
     if trial.saved and isinstance(route, Storable):
         model.save(model_path)
@@ -178,8 +183,7 @@ def run_trial(trial: Trial, model_path: Path) -> dict[str, Any]:
 def _train(trial: Trial, route: Route) -> tuple[Fit, np.ndarray, np.ndarray]:
     """What the route reports, the rows that it held out, and its probabilities for them."""
     corpus, task = trial.corpus, trial.task
-    train, validation = (_known(trial, rows) for rows in (trial.train, trial.validation))
-    seen = np.union1d(train, validation)
+    train, validation, seen = (_known(trial, rows) for rows in (trial.train, trial.validation, trial.seen))
     if isinstance(route, CrossValidated):
         folds = inner_folds(corpus.table, train, validation, trial.split, corpus.background_class, trial.folds)
         places = [(np.searchsorted(seen, rest), np.searchsorted(seen, held)) for rest, held in folds]

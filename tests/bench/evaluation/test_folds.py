@@ -41,6 +41,18 @@ def test_simulated_segments_are_not_held_out_beside_real_ones():
     assert not any(table["simulated"][held].any() for _, held in folds_of(table)[1])
 
 
+@pytest.mark.parametrize("kind", ["recording", "day"])
+def test_threats_laid_over_a_held_out_recording_do_not_train_its_fold(kind):
+    real = tones(channels=1, samples=64)
+    laid = real.assign(otdr=real["otdr"].copy(data=2 * real["otdr"].values)).assign_attrs(simulated=True)
+    table = open_corpus([real, laid], BenchSettings()).table
+    folds = folds_of(table, kind)[1]
+    assert len(folds) > 1
+    for train, held in folds:
+        assert table["simulated"][train].any()
+        assert set(table[kind][train]).isdisjoint(table[kind][held])
+
+
 def test_plenty_of_data_needs_one_fold_unless_more_are_asked_for():
     table = table_of(recordings=60, length=6)
     assert [len(folds_of(table, count=count)[1]) for count in (None, 5)] == [1, 5]

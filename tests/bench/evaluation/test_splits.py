@@ -76,6 +76,14 @@ def test_an_unrelated_test_dataset_is_tested_whole():
     assert len(fold.train) + len(fold.validation) == 300
 
 
+def test_simulated_segments_on_a_held_out_day_do_not_train():
+    real = table(name="real")
+    frame = pooled(table(name="simulated", prefix="s", simulated=True, day=real["day"]), real)
+    (fold,) = make_split(frame, "day").folds
+    assert frame["simulated"][fold.train].any()
+    assert_apart(frame, fold, "day")
+
+
 def test_simulated_data_pooled_with_real_only_trains():
     frame = pooled(table(name="simulated", prefix="s", simulated=True), table(name="real"))
     (fold,) = make_split(frame).folds

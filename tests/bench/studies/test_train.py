@@ -22,6 +22,15 @@ def test_the_model_learns_from_every_segment_and_its_threshold_holds_on_new_data
     assert nar(data.isel(segment=slice(200))) < 0.05, "its own rows would have set a threshold far too low"
 
 
+def test_it_learns_from_the_simulated_segments_of_every_real_recording_too():
+    real = tones(recordings=5, length=2)
+    laid = real.assign(otdr=real["otdr"].copy(data=2 * real["otdr"].values)).assign_attrs(simulated=True)
+    model = sagnac.train([real, laid], route="stft-svm", settings=QUICK)
+    features = model.inputs(np.concatenate([real["otdr"], laid["otdr"]])).astype(float)
+    features[:, : model.route.scaling.sorted_channels].sort(axis=1)
+    assert model.route.scaling.offset == pytest.approx(features.mean(0).ravel())
+
+
 def test_the_folder_serves_predict_and_is_replaced_only_when_asked(cli, tmp_path):
     data, model = save(tones(), tmp_path / "d.zarr"), tmp_path / "model"
     done = cli("train", data, "-o", model, "--route", "cao-svm")
