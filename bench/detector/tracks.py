@@ -182,6 +182,9 @@ class Track:
         """Take in a sighting, but for its place."""
         self.end_s = moment.end_s
         self._gather(seen.first, seen.last, seen.excess_db, seen.probabilities, [seen.log_odds])
+        self.check_alarm(moment, threshold)
+
+    def check_alarm(self, moment: Moment, threshold: float) -> None:
         if self.alarm_s is None and self.score > threshold:
             self.alarm_s = moment.end_s
 
@@ -230,6 +233,7 @@ def follow(tracks: list[Track], moment: Moment, sightings: list[Sighting], thres
         for track in claimants[1:]:
             if same := next((other for other in distinct if not _differ(track, other, middle_s)), None):
                 same.absorb(track)
+                same.check_alarm(moment, threshold)
                 absorbed.add(id(track))
             else:
                 distinct.append(track)

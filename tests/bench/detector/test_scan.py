@@ -124,6 +124,18 @@ def test_doubtful_hits_neither_hold_nor_move_a_sure_event():
     assert (alarm.began.start_s, alarm.alarm_s, alarm.end_s, alarm.place(0)) == (3, 4, 6, 14)
 
 
+def test_two_tracks_that_pass_the_threshold_once_they_are_joined_are_an_alarm():
+    def seen(centre, reach=2):
+        return Sighting(0, 40, centre, reach, True, 1, 2, 20, [0, 1])
+
+    steps = [[seen(10), seen(20)], [seen(10), seen(20), seen(23)], [seen(18, reach=12)]]
+    tracks = []
+    for time, sightings in enumerate(steps):
+        tracks = follow(tracks, Moment(time, time + 1, 0, 0, "", 0), sightings, threshold=3)
+    assert [track.score for track in tracks] == pytest.approx([0.5 + 1.5 * 3**0.5] * 2)
+    assert [track.alarm_s for track in tracks] == [3, 3]
+
+
 def test_two_threats_that_cross_stay_two():
     events = sagnac.scan(model(), moving((1, 10, 2), (1, 55, -1)))
     assert spans(events) == [("dig", 0, 30)] * 2
