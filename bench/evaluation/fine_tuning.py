@@ -16,6 +16,8 @@ from sagnac.bench.routes.registry import RouteSpec
 from sagnac.errors import SagnacError
 
 _SAME_NETWORK = {"cnn-a": "cnn", "cnn-b": "cnn"}
+_NO_SAMPLES = xxhash.xxh3_64_intdigest(b"")
+"""The mark of every segment whose φ-OTDR channels are all dead."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class Parent:
 
     def has_seen(self, table: pd.DataFrame) -> np.ndarray:
         """A mask of the rows whose samples or recording it has learnt from, in any generation."""
-        return np.asarray(np.isin(_marks(table), self.stored.arrays[MARKS]).any(axis=1))
+        marks = _marks(table)
+        return np.asarray((np.isin(marks, self.stored.arrays[MARKS]) & (marks != _NO_SAMPLES)).any(axis=1))
 
     def refuse_seen(self, tested: pd.DataFrame) -> None:
         if (seen := self.has_seen(tested)).any():

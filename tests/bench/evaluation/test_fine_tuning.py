@@ -1,11 +1,13 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from flax import nnx
 
 import sagnac
-from sagnac.bench.evaluation.fine_tuning import build_route, open_parent
+from sagnac.bench.detector.model import MARKS
+from sagnac.bench.evaluation.fine_tuning import Parent, build_route, open_parent, training_marks
 from sagnac.bench.routes.interface import UnsuitableError
 from sagnac.bench.routes.registry import choose_routes
 from tests.synthetic import tones
@@ -75,6 +77,14 @@ def test_what_is_no_network_is_refused(tmp_path):
         open_parent(str(tmp_path / "missing"))
     with pytest.raises(sagnac.SagnacError, match="no weights are shipped"):
         sagnac.train(tones(), start_from="pretrained")
+
+
+def test_segments_that_only_the_loop_heard_are_not_taken_for_copies():
+    parent = open_parent(str(TESTS / "format_2/models/cnn"))
+    route = build_route(choose_routes(["cnn"])[0], task := parent.stored.card.task)
+    table = pd.DataFrame({"recording": ["a", "b", "c"], "recording_guessed": [False, False, True], "digest": ""})
+    marks = {MARKS: training_marks(route, task, table[:1])}
+    assert Parent("", parent.stored._replace(arrays=marks)).has_seen(table).tolist() == [True, False, False]
 
 
 def test_a_fine_tuned_network_keeps_what_it_knew_and_is_never_tested_on_what_it_learnt(tmp_path):
