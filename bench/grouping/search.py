@@ -67,9 +67,13 @@ class GroupingSettings(BenchSettings):
             raise SagnacError(
                 f"folds is {self.folds}, but one fold would choose the grouping on another's test data; leave it out"
             )
-        if ignored := [key for key, value in _DECIDED.items() if getattr(self, key) not in (None, value)]:
+        ignored = [key for key, value in _DECIDED.items() if getattr(self, key) not in (None, value)]
+        # A saved network has learnt one grouping, and perhaps from the test data.
+        if self.training.start_from is not None:
+            ignored.append("training.start_from")
+        if ignored:
             log.warning("Not used: %s. The search divides the φ-OTDR channels for %s.", ", ".join(ignored), ROUTE.name)
-        return self.model_copy(update=_DECIDED)
+        return self.model_copy(update=_DECIDED | {"training": self.training.model_copy(update={"start_from": None})})
 
 
 def search_groupings(

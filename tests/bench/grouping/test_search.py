@@ -5,6 +5,7 @@ import pytest
 import sagnac
 from sagnac.bench.evaluation import trials
 from sagnac.bench.evaluation.experiment import Experiment
+from sagnac.bench.grouping.search import GroupingSettings
 from sagnac.bench.report import grouping, paper
 from sagnac.bench.report.page import Page
 from sagnac.errors import SagnacError
@@ -100,6 +101,12 @@ def test_the_papers_method_on_three_channels_screens_the_network_that_it_retrain
     assert screened["likelihood"].item() == pytest.approx(retrained["likelihood"].item(), rel=1e-3)
     best = finalists.sort_values(["accuracy", "likelihood"])["branch_a"].iloc[-1]
     assert f'--grouping "{best}"' in done.out
+
+
+def test_a_search_never_starts_from_a_saved_network(caplog):
+    training = GroupingSettings(training={"start_from": "run/models/fusion-cnn", "epochs": 2}).for_search().training
+    assert (training.start_from, training.epochs) == (None, 2)
+    assert "Not used: training.start_from" in caplog.text
 
 
 @pytest.mark.parametrize(
