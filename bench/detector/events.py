@@ -1,33 +1,30 @@
 """From the judgements of a record's steps, in order, to its events: threats, and stretches of fibre that fail."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import ConfigDict
 
+from sagnac.bench.detector.faults import NOISY, NOISY_DB, SILENT_DB, FaultSigns
 from sagnac.bench.detector.levels import Baseline
 from sagnac.bench.detector.model import alarm_scores
 from sagnac.bench.detector.thresholds import hit_threshold, log_odds
-from sagnac.bench.detector.tracks import RAISED_DB, Moment, Track, follow, runs, sight
+from sagnac.bench.detector.tracks import RAISED_DB, Moment, Track, follow, sight
+from sagnac.bench.detector.waterfall import Waterfall
 from sagnac.bench.detector.windows import Judgement, Scanner
 
-DEAD, NOISY = "dead-fibre", "noisy-fibre"
-NOISY_DB, SILENT_DB, STEADY_DB = 10.0, 20.0, 1.5
-"""Noise raises three quarters of a channel's bands by the first, and keeps the upper half within the last."""
-SUDDEN_DB = 8.0
 NOISY_STEPS = 5
+"""Noise is a fault once it has lasted so many steps and, up to 50 steps, as many seconds."""
 SURE_LOG_ODDS = 2.0
 FEWEST_CHANNELS = 3
 LONGEST_PAUSE_S = 1.5
 MOST_CANDIDATES = 5000
 """So many of the highest events under the threshold are kept, for the curve of detection and for `--quiet`."""
-MOST_ROWS, MOST_COLUMNS = 1024, 1024
 
 
-class Held(NamedTuple):
+class PendingHits(NamedTuple):
     """A step's hits wait for a few steps, which may show that the fibre failed there."""
 
     moment: Moment
@@ -40,60 +37,6 @@ class Held(NamedTuple):
 
 
 @dataclass
-class Waterfall:
-    """The greatest excess in each of at most `MOST_ROWS` spans of time, which double as the record grows."""
-
-    rows: list[np.ndarray] = field(default_factory=list)
-    spans_s: list[tuple[float, float]] = field(default_factory=list)
-    steps_a_row: int = 1
-    steps: int = 0
-
-    def add(self, moment: Moment, excess_db: np.ndarray) -> None:
-        starts = np.arange(0, len(excess_db), -(-len(excess_db) // MOST_COLUMNS))
-        row = np.maximum.reduceat(np.minimum(excess_db, 255), starts).round().astype(np.uint8)
-        if self.steps % self.steps_a_row:
-            self.rows[-1], self.spans_s[-1] = np.maximum(self.rows[-1], row), (self.spans_s[-1][0], moment.end_s)
-        else:
-            if len(self.rows) == MOST_ROWS:
-                self.rows = list(np.maximum(self.rows[::2], self.rows[1::2]))
-                self.spans_s = [
-                    (one[0], two[1]) for one, two in zip(self.spans_s[::2], self.spans_s[1::2], strict=True)
-                ]
-                self.steps_a_row *= 2
-            self.rows.append(row)
-            self.spans_s.append((moment.start_s, moment.end_s))
-        self.steps += 1
-
-
-@dataclass
-class Failing:
-    """For each channel, the signs of a fault so far."""
-
-    dead_steps: np.ndarray
-    noisy_steps: np.ndarray
-    sure_steps: np.ndarray
-    """Those of its noisy steps in which the model was sure of a threat."""
-    noise_db: np.ndarray
-    is_sudden: np.ndarray
-    last_db: np.ndarray
-    second_last_db: np.ndarray
-
-    def count(
-        self, dead: np.ndarray, noisy: np.ndarray, level_db: np.ndarray, is_sure: np.ndarray, enough: int
-    ) -> None:
-        """Traffic swells and passes, and a fade comes on slowly. A broken fibre is noisy at once, and stays so."""
-        is_steady = (self.noisy_steps > 0) & (np.abs(level_db - self.noise_db) < STEADY_DB)
-        goes_on = noisy & (is_steady | (self.noisy_steps >= enough))
-        jumps = level_db - np.minimum(self.last_db, self.second_last_db) > SUDDEN_DB
-        self.is_sudden = noisy & (jumps | (self.is_sudden > 0))
-        steps = self.noisy_steps * goes_on
-        self.noise_db = (self.noise_db * steps + level_db) / (steps + 1)
-        self.dead_steps, self.noisy_steps = (self.dead_steps + 1) * dead, steps + noisy
-        self.sure_steps = self.sure_steps * goes_on + (noisy & is_sure)
-        self.last_db, self.second_last_db = level_db, self.last_db
-
-
-@dataclass
 class History:
     """All that a scan carries from one step to the next. Only its list of events grows with the record."""
 
@@ -101,11 +44,11 @@ class History:
 
     origin_ns: int
     baseline: Baseline
-    failing: Failing
+    failing: FaultSigns
     was_live: np.ndarray
     was_dead: np.ndarray
     end_ns: int | None = None
-    held: list[Held] = field(default_factory=list)
+    held: list[PendingHits] = field(default_factory=list)
     open: list[Track] = field(default_factory=list)
     faults: list[Track] = field(default_factory=list)
     events: list[Track] = field(default_factory=list)
@@ -122,21 +65,17 @@ class History:
     @classmethod
     def empty(cls, origin_ns: int, n_channels: int) -> "History":
         baseline = Baseline(np.zeros((n_channels, 1), np.float32), np.zeros(n_channels, int))
-        failing, (was_live, was_dead) = Failing(*np.zeros((7, n_channels))), np.zeros((2, n_channels), bool)
-        return cls(origin_ns, baseline, failing, was_live, was_dead)
+        was_live, was_dead = np.zeros((2, n_channels), bool)
+        return cls(origin_ns, baseline, FaultSigns(*np.zeros((7, n_channels))), was_live, was_dead)
 
 
-class Watch:
+class EventTracker:
     """Takes each step's judgement in turn, and keeps `history` up to date."""
 
     def __init__(self, scanner: Scanner, history: History, threshold: float, min_excess_db: float) -> None:
         self.scanner, self.history, self.threshold, self.min_excess_db = scanner, history, threshold, min_excess_db
-        self.windows, self.least_log_odds, header = (
-            scanner.windows,
-            hit_threshold(scanner.model),
-            scanner.timeline.header,
-        )
-        step_s = scanner.length / scanner.timeline.rate
+        self.windows, self.least_log_odds = scanner.windows, hit_threshold(scanner.model)
+        header, step_s = scanner.timeline.header, scanner.length / scanner.timeline.rate
         self.pause_s = max(1.5 * step_s, LONGEST_PAUSE_S if header.sample_rate_hz else 0)
         self.noisy_steps = max(NOISY_STEPS, min(round(NOISY_STEPS / step_s), 50))
         # One fade disturbs every channel whose gauge ends in it.
@@ -159,7 +98,7 @@ class Watch:
         is_hit = odds > np.where((weights > RAISED_DB)[self.windows].any(1), 0, self.least_log_odds)
         if self.min_excess_db:
             is_hit &= ((excess_db >= self.min_excess_db) | (baseline.counts == 0))[self.windows].any(1)
-        history.held.append(Held(moment, follows, odds * is_hit, judged.probabilities, excess_db, weights))
+        history.held.append(PendingHits(moment, follows, odds * is_hit, judged.probabilities, excess_db, weights))
 
         is_known = live & (baseline.counts > 0)
         silent = is_known & (baseline.counts >= NOISY_STEPS) & (high < -SILENT_DB)
@@ -206,23 +145,10 @@ class Watch:
             joins = covered and start_s - covered[-1][1] < self.pause_s
             covered.append((covered.pop()[0] if joins else start_s, moment.end_s))
 
-    def _faulty_stretches(self) -> Iterator[tuple[str, int, int, int]]:
-        """The class, the channels, and the steps that it has lasted."""
-        failing = self.history.failing
-        for start, stop in runs(failing.dead_steps > 0):
-            if stop - start >= self.fewest:
-                yield DEAD, start, stop, int(np.median(failing.dead_steps[start:stop]))
-        for start, stop in runs(failing.noisy_steps >= self.noisy_steps, bridged=2):
-            steps, is_wide = failing.noisy_steps[start:stop], stop - start > 2 * self.windows.shape[1]
-            # Steady noise at one place, of which the model is sure, is a threat such as a leak.
-            is_threat = 2 * failing.sure_steps[start:stop].sum() > steps.sum()
-            if is_wide or (failing.is_sudden[start:stop].sum() >= self.fewest and not is_threat):
-                yield NOISY, start, stop, int(np.median(steps))
-
     def _note_faults(self, silent: np.ndarray) -> np.ndarray:
         """Returns the channels that are part of a fault."""
         history, now, faulty = self.history, self.history.held[-1], np.zeros(len(silent), bool)
-        for kind, start, stop, steps in self._faulty_stretches():
+        for kind, start, stop, steps in history.failing.stretches(self.fewest, self.noisy_steps, self.windows.shape[1]):
             faulty[start:stop] = True
             met = [t for t in history.faults if t.fault == kind and t.first <= stop and start - 1 <= t.last]
             track = met[0] if met else None
@@ -237,9 +163,8 @@ class Watch:
                 held.log_odds[((self.windows >= start) & (self.windows < stop)).any(1)] = 0
             if track is None:
                 began = history.held[-min(steps, len(history.held))].moment
-                history.faults.append(
-                    track := Track(began, began.end_s, start, stop - 1, kind, alarm_s=now.moment.end_s)
-                )
+                track = Track(began, began.end_s, start, stop - 1, kind, alarm_s=now.moment.end_s)
+                history.faults.append(track)
             track.end_s, track.first, track.last = now.moment.end_s, min(track.first, start), max(track.last, stop - 1)
             track.weighted = (track.first + track.last) / 2, 1
             track.excess_db = max(track.excess_db, float(now.excess_db[start:stop].max()))

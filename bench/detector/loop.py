@@ -12,11 +12,13 @@ from sagnac.bench.detector.levels import spectra
 BAND_BINS = 32
 """Few enough that the lag between the two sensors hardly turns the phase within a band."""
 RAISED, QUIETER = 2.5, 1.8
+"""Ratios of a band's power to that of the quiet past: over it, and under it."""
 CHANCE = 1e-6
 """That a channel of noise seems coherent with the loop in one test."""
 LOCAL_SHARE = 1 / 3
 """What more of the channels hear is ambient."""
 LEAST_SHARE = 0.3
+"""A window with less of the best one's coherence in a band gets none of that band."""
 _CHANNELS_AT_ONCE = 32
 
 Fibre = Shaped[np.ndarray, "channel time"]

@@ -12,7 +12,7 @@ import numpy as np
 import xxhash
 
 from sagnac.bench.detector.checkpoint import Checkpoint, load_checkpoint
-from sagnac.bench.detector.events import History, Watch
+from sagnac.bench.detector.events import EventTracker, History
 from sagnac.bench.detector.record import Request, open_record
 from sagnac.bench.detector.windows import Scanner
 from sagnac.bench.routes.interface import Storable
@@ -37,7 +37,8 @@ class Progress:
     def run(self, description: str) -> History:
         """Take the checkpoint to the record's last whole step, and return the history as if the record ended now."""
         scanner, checkpoint, history, provisional = self.scanner, self.checkpoint, self.checkpoint.history, []
-        watch, saved_at = Watch(scanner, history, self.threshold, self.request.min_excess_db or 0), time.monotonic()
+        tracker = EventTracker(scanner, history, self.threshold, self.request.min_excess_db or 0)
+        saved_at = time.monotonic()
         # The last block is judged again from its start, as the gate would have learnt from it in one scan.
         from_ns, half_sample_ns = checkpoint.block_ns, 5e8 / scanner.timeline.rate
         if from_ns is not None and (scanner.timeline.pieces[0].start_ns or 0) > from_ns:
@@ -51,15 +52,16 @@ class Progress:
                     if judged.step.is_provisional:
                         provisional.append(judged)
                     else:
-                        watch.take(judged)
+                        tracker.take(judged)
                         checkpoint.block_ns = block[0].step.start_ns
                 if (started := time.monotonic()) > saved_at + SAVE_EVERY_S:
                     self.save()
+                    # A large checkpoint is saved less often, so that saving takes a twentieth of the time at most.
                     saved_at = started + 20 * (time.monotonic() - started)
-        watch.history = history = copy.deepcopy(history)
+        tracker.history = history = copy.deepcopy(history)
         for judged in provisional:
-            watch.take(judged)
-        watch.finish()
+            tracker.take(judged)
+        tracker.finish()
         _tell_of_faults(history, scanner.timeline.name)
         return history
 
@@ -67,10 +69,8 @@ class Progress:
         """With the `table` that it has written, the scan is finished."""
         if self.path is not None:
             if table is not None:
-                self.checkpoint.tables, self.checkpoint.is_finished = (
-                    [*self.checkpoint.tables[-8:], _digest(table)],
-                    True,
-                )
+                self.checkpoint.tables = [*self.checkpoint.tables[-8:], _digest(table)]
+                self.checkpoint.is_finished = True
             self.checkpoint.remember(self.scanner)
             self.checkpoint.save(self.path)
 

@@ -14,13 +14,15 @@ import numpy as np
 import pandas as pd
 
 from sagnac.bench.detector.checkpoint import facts_of
-from sagnac.bench.detector.events import DEAD, NOISY, History
+from sagnac.bench.detector.events import History
+from sagnac.bench.detector.faults import DEAD, NOISY
 from sagnac.bench.detector.model import Model, open_model
 from sagnac.bench.detector.progress import Progress, append_to, resume
 from sagnac.bench.detector.record import Request, open_record
-from sagnac.bench.detector.table import course, draw_waterfall, event_table, in_order
+from sagnac.bench.detector.table import course, event_table, in_order
 from sagnac.bench.detector.thresholds import event_threshold, quiet_threshold
 from sagnac.bench.detector.truth import Exposure, place_threats, read_truth, score_scan
+from sagnac.bench.detector.waterfall import draw_waterfall
 from sagnac.data.importers import reading
 from sagnac.data.importers.inputs import Entry, option_of, read_options
 from sagnac.data.schema import DatasetLike
@@ -92,7 +94,8 @@ def scan(
             from sagnac.figures.style import save_figure
 
             write_csv(events, drafts["events"])
-            save_figure(draw_waterfall(history, tracks, list(events["class"]), timeline), drafts["waterfall"])
+            figure = draw_waterfall(history.waterfall, history.origin_ns, tracks, list(events["class"]), timeline)
+            save_figure(figure, drafts["waterfall"])
             progress.save(drafts["events"])
     return events
 

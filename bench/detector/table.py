@@ -1,18 +1,14 @@
-"""A scan's events as a table, in metres, seconds and clock time, and on a waterfall."""
+"""A scan's events as a table, in metres, seconds and clock time."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sagnac.bench.detector.events import History
 from sagnac.bench.detector.model import Model, decide
 from sagnac.bench.detector.tracks import Track
 from sagnac.data.timeline import Timeline
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 COLUMNS: dict[str, Any] = {
     "start_s": float, "end_s": float, "position_m": float, "class": str, "confidence": float, "excess_db": float,
@@ -34,14 +30,14 @@ def in_order(tracks: list[Track]) -> list[Track]:
 
 def _row(track: Track, model: Model, timeline: Timeline, origin_ns: int) -> dict[str, Any]:
     began, header = track.began, timeline.header
-    centre = min(max(track.place((began.start_s + track.end_s) / 2), track.first), track.last)
+    centre = track.place((began.start_s + track.end_s) / 2)
     label, confidence = track.fault, math.nan
     if not track.fault:
         probabilities = np.divide(track.probabilities, np.sum(track.probabilities))
         likeliest = int(decide(probabilities, model.background, -np.inf))
         label, confidence = model.classes[likeliest], probabilities[likeliest]
     row = {
-        "position_m": round(along(timeline.positions_m, centre), 3),
+        "position_m": round(_along(timeline.positions_m, centre), 3),
         "class": label,
         "confidence": round(confidence, 6),
         "excess_db": round(track.excess_db, 2),
@@ -68,28 +64,10 @@ def _row(track: Track, model: Model, timeline: Timeline, origin_ns: int) -> dict
     }
 
 
-def along(places: np.ndarray, channel: float) -> float:
+def _along(places: np.ndarray, channel: float) -> float:
     return float(np.interp(channel, np.arange(len(places)), places))
 
 
 def course(track: Track, places: np.ndarray) -> tuple[float, float]:
     """Where it starts and ends."""
-    start, end = (min(max(track.place(time), track.first), track.last) for time in (track.began.start_s, track.end_s))
-    return along(places, start), along(places, end)
-
-
-def draw_waterfall(history: History, tracks: list[Track], names: list[str], timeline: Timeline) -> "Figure":
-    from sagnac.figures.signals import Mark, event_waterfall
-
-    places, marks = timeline.places, []
-    for track, name in zip(tracks, names, strict=True):
-        ends = (places[track.first], places[track.last]) if track.fault else course(track, places)
-        marks.append(Mark(name, track.began.start_s, track.end_s, ends[0], ends[1], bool(track.fault)))
-    time_label = "time (s)" if timeline.header.sample_rate_hz else "time (samples)"
-    if timeline.has_clock:
-        time_label += f" from {pd.Timestamp(history.origin_ns).floor('s')} UTC".replace("1970-01-01 ", "")
-    fibre_label = "position (m)" if timeline.header.channel_spacing_m else "channel"
-    waterfall = history.waterfall
-    return event_waterfall(
-        np.array(waterfall.rows), np.array(waterfall.spans_s), places, marks, time_label, fibre_label
-    )
+    return _along(places, track.place(track.began.start_s)), _along(places, track.place(track.end_s))

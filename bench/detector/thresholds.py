@@ -12,11 +12,11 @@ log = logging.getLogger("sagnac")
 
 DEFAULT_NAR = 1e-5
 """Of a scan. With windows of a second on a kilometre of fibre, it is about one false window in two hours."""
-LEAST_DEFAULT = 1.0
-"""In log odds. An event that is only just likelier than not is no alarm, however well the model validated."""
+LEAST_DEFAULT_LOG_ODDS = 1.0
+"""An event that is only just likelier than not is no alarm, however well the model validated."""
 HIT_NAR = 0.02
-FURTHEST = 2.0
-"""In log odds, beyond the highest score. A few scores say little of the tail, and a model's certainty is bounded."""
+FURTHEST_LOG_ODDS = 2.0
+"""Beyond the highest score. A few scores say little of the tail, and a model's certainty is bounded."""
 MOST_LOG_ODDS = 30.0
 _SHOWN_BY = -math.log(0.05)
 """With no alarm, a record bounds the rate at 95% once this many were allowed in it."""
@@ -37,7 +37,7 @@ def nar_threshold(model: Model, nar: float) -> float:
         raise SagnacError("--nar: this model had no background in its validation data; leave the option out")
     # A short site's windows repeat, and the repeats show nothing more.
     is_shown = nar * len(np.unique(log_odds(scores).round(4))) >= _SHOWN_BY
-    least = 0.0 if is_shown else 1 / (1 + math.exp(-LEAST_DEFAULT))
+    least = 0.0 if is_shown else 1 / (1 + math.exp(-LEAST_DEFAULT_LOG_ODDS))
     if nar * len(scores) >= 1 - 1e-9:
         return max(alarm_threshold(scores, nar), least * model.card.floors_nar)
     log.warning(
@@ -53,7 +53,7 @@ def _extrapolated(scores: np.ndarray, nar: float) -> float:
     """In log odds: beyond the highest score, as if a tenth of the rate took three times the odds. Never under 0."""
     if not len(scores):
         return 0.0
-    return max(0.0, float(log_odds(scores).max()) + min(-math.log(nar * len(scores)) / 2, FURTHEST))
+    return max(0.0, float(log_odds(scores).max()) + min(-math.log(nar * len(scores)) / 2, FURTHEST_LOG_ODDS))
 
 
 def hit_threshold(model: Model) -> float:
@@ -69,10 +69,10 @@ def event_threshold(model: Model, nar: float | None) -> float:
     """The score above which an event is an alarm."""
     scores = model.background_scores
     if nar is None and DEFAULT_NAR * len(scores) < 1:
-        return max(LEAST_DEFAULT, _extrapolated(scores, DEFAULT_NAR))
+        return max(LEAST_DEFAULT_LOG_ODDS, _extrapolated(scores, DEFAULT_NAR))
     nar = DEFAULT_NAR if nar is None else nar
     level = float(log_odds(np.array(nar_threshold(model, nar))))
-    return max(level, LEAST_DEFAULT if nar <= DEFAULT_NAR else 0.0)
+    return max(level, LEAST_DEFAULT_LOG_ODDS if nar <= DEFAULT_NAR else 0.0)
 
 
 def quiet_threshold(scores: np.ndarray, hours: float, per_hour: float, default: float, lowest: float) -> float:

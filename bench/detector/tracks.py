@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 RAISED_DB, CORE_DB = 6.0, 15.0
-DOUBTFUL, FAR_SURER = 1.0, 4.0
+"""A channel is disturbed if it rises by the first. Those within the second of the strongest give the place."""
+DOUBTFUL_LOG_ODDS, FAR_SURER = 1.0, 4.0
 """A hit with log odds under the first is no part of an event that is so many times surer. Traffic leaves many such."""
 BEST_STEPS = 8
 """An event's score rests on at most this many steps, so that a doubt does not become an alarm just by lasting."""
-COMMON = 0.5
+COMMON_LOG_ODDS = 0.5
 """Log odds that ordinary disturbances reach step after step, and that therefore do not add up."""
 RECENT_STEPS = 8
 SURE_SIGMAS = 3.5
-LEAST_SCATTER = 0.05
-"""Of a position, in channels."""
+LEAST_SCATTER_CHANNELS = 0.05
 
 
 class Moment(NamedTuple):
@@ -116,7 +116,7 @@ class Line:
         if n < 3 or (spread := tt - t * t / n) <= 0:
             return 0.0
         slope = (tx - t * x / n) / spread
-        scatter = max((xx - x * x / n - slope**2 * spread) / (n - 2), LEAST_SCATTER**2)
+        scatter = max((xx - x * x / n - slope**2 * spread) / (n - 2), LEAST_SCATTER_CHANNELS**2)
         doubt = 1 + 4 / (n - 2)  # few points say little of their own scatter
         return slope if slope**2 * spread > SURE_SIGMAS**2 * doubt * scatter else 0.0
 
@@ -150,12 +150,13 @@ class Track:
     @property
     def score(self) -> float:
         """The log odds of its best step or, if that is more, the surplus of its k best summed and divided by √k."""
-        surplus = np.cumsum(np.subtract(self.best, COMMON)) / np.sqrt(np.arange(1, len(self.best) + 1))
-        return float(max(surplus, default=math.nan)) + COMMON
+        surplus = np.cumsum(np.subtract(self.best, COMMON_LOG_ODDS)) / np.sqrt(np.arange(1, len(self.best) + 1))
+        return float(max(surplus, default=math.nan)) + COMMON_LOG_ODDS
 
     def place(self, time_s: float) -> float:
-        """On its course if it moves, and else where it was loudest."""
-        return self.line.at(time_s - self.began.start_s) if self.line.slope else self.weighted[0] / self.weighted[1]
+        """On its course if it moves, and else where it was loudest; never outside its windows."""
+        found = self.line.at(time_s - self.began.start_s) if self.line.slope else self.weighted[0] / self.weighted[1]
+        return min(max(found, self.first), self.last)
 
     @property
     def course(self) -> Line:
@@ -202,11 +203,8 @@ class Track:
         self._gather(other.first, other.last, other.excess_db, other.probabilities, other.best)
 
     def _gather(self, first: int, last: int, excess_db: float, probabilities: list[float], best: list[float]) -> None:
-        self.first, self.last, self.excess_db = (
-            min(self.first, first),
-            max(self.last, last),
-            max(self.excess_db, excess_db),
-        )
+        self.first, self.last = min(self.first, first), max(self.last, last)
+        self.excess_db = max(self.excess_db, excess_db)
         self.probabilities = np.add(self.probabilities or 0, probabilities).tolist()
         self.best = sorted([*self.best, *best], reverse=True)[:BEST_STEPS]
 
@@ -221,16 +219,16 @@ def follow(tracks: list[Track], moment: Moment, sightings: list[Sighting], thres
     distance = np.abs(expected - centre)
     distance[distance > np.array([track.reach for track in tracks])[:, None] + reach] = np.inf
     odds = np.array([track.best[0] for track in tracks])[:, None], np.array([seen.log_odds for seen in sightings])
-    distance[np.minimum(*odds) < np.minimum(DOUBTFUL, np.maximum(*odds) / FAR_SURER)] = np.inf
+    distance[np.minimum(*odds) < np.minimum(DOUBTFUL_LOG_ODDS, np.maximum(*odds) / FAR_SURER)] = np.inf
     # Each track goes on in its nearest sighting. One that is left over starts a track, unless it lies within one.
-    heirs: dict[int, list[Track]] = {}
+    by_sighting: dict[int, list[Track]] = {}
     for track, row in zip(tracks, distance, strict=True):
         if np.isfinite(row.min()):
-            heirs.setdefault(int(row.argmin()), []).append(track)
+            by_sighting.setdefault(int(row.argmin()), []).append(track)
     absorbed, new = set(), []
-    for number, claimants in heirs.items():
-        distinct = claimants[:1]
-        for track in claimants[1:]:
+    for number, meeting in by_sighting.items():
+        distinct = meeting[:1]
+        for track in meeting[1:]:
             if same := next((other for other in distinct if not _differ(track, other, middle_s)), None):
                 same.absorb(track)
                 same.check_alarm(moment, threshold)
@@ -238,14 +236,14 @@ def follow(tracks: list[Track], moment: Moment, sightings: list[Sighting], thres
             else:
                 distinct.append(track)
         seen = sightings[number]
-        heir = min(distinct, key=lambda track: abs(track.expected(middle_s) - seen.centre))
+        nearest = min(distinct, key=lambda track: abs(track.expected(middle_s) - seen.centre))
         # While events cross, both go on, and the hits that they share give the place of neither.
-        crossing = [track for track in distinct if _cross(track, heir)]
-        (heir.include if crossing else heir.extend)(moment, seen, threshold)
+        crossing = [track for track in distinct if _cross(track, nearest)]
+        (nearest.include if crossing else nearest.extend)(moment, seen, threshold)
         for track in crossing:
             track.end_s = moment.end_s
     for number, seen in enumerate(sightings):
-        if number in heirs:
+        if number in by_sighting:
             continue
         around = (t for t, row in zip(tracks, distance, strict=True) if row[number] < t.reach and id(t) not in absorbed)
         if body := next(around, None):

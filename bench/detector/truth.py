@@ -42,11 +42,9 @@ class Exposure:
     @property
     def km_days(self) -> float:
         header = self.timeline.header
-        return (
-            self.channel_seconds / 86_400 * (header.channel_spacing_m or np.nan) / 1000
-            if header.sample_rate_hz
-            else np.nan
-        )
+        if not (header.sample_rate_hz and header.channel_spacing_m):
+            return np.nan
+        return self.channel_seconds / 86_400 * header.channel_spacing_m / 1000
 
     @property
     def near(self) -> float:

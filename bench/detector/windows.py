@@ -19,6 +19,7 @@ from sagnac.data.timeline import Timeline
 SHORTEST = 0.25
 """Of a window. A stretch between this and a whole one is mirrored to fill it."""
 LEAST_TAIL = 0.02
+"""Of a window. Less than this at the end of a stretch gets no step of its own."""
 CLEARED_UNDER = 0.3
 """The gate learns from windows with a lower probability of any threat."""
 LOOK_BACK = (2, 4, 7, 10, 14, 19, 25, 32, 42, 53, 64)
