@@ -1,4 +1,4 @@
-"""Accuracy, macro-F1, NAR and FNR (Eqs. 5-11 of the paper), alarm thresholds and calibration."""
+"""Accuracy, macro-F1, NAR and FNR (Eqs. 5-11 of the paper), and calibration."""
 
 from collections.abc import Sequence
 

@@ -109,7 +109,7 @@ class RunRecord(BaseModel):
 
 
 class Run:
-    """The tables, figures and models of a benchmark, a grouping search or a study."""
+    """The tables, figures and models in a run folder."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -193,7 +193,7 @@ class FigureFile:
 
 
 def open_run(path: str | Path) -> Run:
-    """Open the folder that `benchmark`, `search_groupings` or `study` wrote."""
+    """Open the folder that `benchmark`, `score`, `search_groupings`, `study` or `sweep` wrote."""
     folder = Path(path).expanduser().resolve()
     if written_files(folder) is None:
         if folder.suffix == ".partial" or Path(f"{folder}.partial").exists():

@@ -255,26 +255,13 @@ def gap(first: Estimate, second: Estimate, metric: str) -> Gap:
     if steps.sum() > _TIE:
         steps *= max(1, size / steps.sum())  # in macro-F1, a few segments can weigh more than their shares
         spread, continuity = np.linalg.norm(steps), (steps**2).sum() / steps.sum()
-        reach, p_value = (
-            max(reach, _Z * spread + continuity),
-            max(p_value, 2 * scipy.special.ndtr((continuity - size) / spread)),
-        )
+        reach = max(reach, _Z * spread + continuity)
+        p_value = max(p_value, 2 * scipy.special.ndtr((continuity - size) / spread))
     p_value = min(float(p_value), 1.0) if witnesses and size > _TIE else 1.0
     # With one or two witnesses, Student's t reaches further than the two scores' own intervals allow.
     (low, high), (other_low, other_high) = first.interval(metric), second.interval(metric)
     ends = max(difference - reach, min(low - other_high, 0)), min(difference + reach, max(high - other_low, 0))
     return Gap(difference, *ends, p_value)
-
-
-def error_ratio(first: Estimate, second: Estimate) -> tuple[float, float, float]:
-    """The first's error rate over the second's, and its paired interval: Student's t on the log scale."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = np.divide(1 - first.value("accuracy"), 1 - second.value("accuracy"))
-        moves = np.log((1 - first.left_out["accuracy"]) / (1 - second.left_out["accuracy"]) / ratio)
-        seeds = (np.log(1 - found.by_seed["accuracy"]) for found in (first, second))
-        error, freedom = _standard_error(moves, first.support["accuracy"], *seeds)
-    factor = np.exp(_t(freedom) * error)
-    return (ratio, ratio / factor, ratio * factor) if np.isfinite(factor) else (ratio, 0.0, np.inf)
 
 
 def summarise(

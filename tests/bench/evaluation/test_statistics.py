@@ -81,7 +81,7 @@ def test_a_test_set_of_one_class_has_no_macro_f1():
     assert set(statistics.differences(found)["metric"]) == {"accuracy", "nar"}
 
 
-def test_a_gap_and_a_ratio_over_equal_groups_follow_the_paired_t_test():
+def test_a_gap_over_equal_groups_follows_the_paired_t_test():
     rng = np.random.default_rng(7)
     first, second = (rng.random((25, 200)) < rng.uniform(low, 0.9, (25, 1)) for low in (0.7, 0.5))
     steps = first.mean(1) - second.mean(1)
@@ -89,10 +89,6 @@ def test_a_gap_and_a_ratio_over_equal_groups_follow_the_paired_t_test():
     found = gaps(first, second).loc["accuracy"]
     assert [found["low"], found["high"]] == pytest.approx(expected.confidence_interval())
     assert found["p_value"] == pytest.approx(expected.pvalue)
-    errors = 1 - first.mean(1), 1 - second.mean(1)
-    reach = stats.t.ppf(0.975, 24) * stats.sem(errors[0] / errors[0].mean() - errors[1] / errors[1].mean())
-    ratios = statistics.error_ratio(*estimate(table(first), table(second, "b")).values())
-    assert ratios == pytest.approx(errors[0].mean() / errors[1].mean() * np.exp([0, -reach, reach]), rel=0.01)
 
 
 def test_pairing_finds_a_small_steady_gap_and_no_gap_between_equals():
