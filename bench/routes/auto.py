@@ -70,7 +70,7 @@ class AutoRoute(CrossValidated):
         }
         if self._adjusts:
             self.blend = replace(self.blend, bias=self.blend.bias - np.log(np.bincount(examples.y)))
-        self._settle()
+        self._drop_unweighted()
         size = sum(member.size for member in self.members.values()) + (self.network is not None) * (fit.size or 0)
         chosen = self.blend.shares(scores) | {
             f"{name} penalty": penalties[name][0] for name, member in self.members.items() if isinstance(member, Ridge)
@@ -100,10 +100,10 @@ class AutoRoute(CrossValidated):
         if NETWORK in self.blend.weights:
             self.network = self._new_network()
             self.network.load_state(part(NETWORK, state))
-        self._settle()
+        self._drop_unweighted()
 
-    def _settle(self) -> None:
-        """Let go of all that has no weight."""
+    def _drop_unweighted(self) -> None:
+        """Let go of a network without a weight, and of the views that no member takes."""
         self.network = self.network if NETWORK in self.blend.weights else None
         needed = {
             "physical": bool(self.members),

@@ -9,6 +9,7 @@ import scipy  # loads its parts on first use
 
 from sagnac.bench.routes.classes import say
 from sagnac.bench.routes.interface import Examples, Task, nested, part
+from sagnac.bench.routes.kernel import platt_targets
 
 SHARPNESS_SPREAD, SHARE_SPREAD, BIAS_SPREAD = 1.5, 0.2, 0.2
 """Standard deviations of the priors: each member is calibrated already, all count alike, and no class is favoured."""
@@ -40,9 +41,7 @@ class HeldOut:
         recordings = len(y) if examples.recordings is None else len(set(examples.recordings[rows]))
         # Segments of one recording are neither independent nor one: they count as the geometric mean of the two.
         self._weights = say(task, y)[:, None] * np.sqrt(recordings / len(y))
-        # As Platt's targets, or a few error-free segments would call for infinite confidence.
-        doubt = 1 / (len(y) + 2)
-        self._targets = np.where(np.arange(task.n_classes) == y[:, None], 1 - doubt, doubt / (task.n_classes - 1))
+        self._targets = platt_targets(y, task.n_classes)
         # A bias would undo a remedy for imbalance, and would rule out a class that was never held out.
         self.fits_bias = task.imbalance == "plain" and len(set(y)) == task.n_classes
 

@@ -103,13 +103,15 @@ def class_probabilities(decisions: np.ndarray, n_classes: int, sharpness: float,
     return probabilities
 
 
-def fit_sharpness(decisions: np.ndarray, y: np.ndarray, n_classes: int) -> tuple[float, float]:
-    """The sharpness with the least log loss, and that loss.
+def platt_targets(y: np.ndarray, n_classes: int) -> np.ndarray:
+    """Softened labels, or a few error-free segments would call for infinite confidence."""
+    doubt = 1 / (len(y) + 2)
+    return np.where(np.arange(n_classes) == y[:, None], 1 - doubt, doubt / (n_classes - 1))
 
-    Targets are softened as Platt's are, or a few error-free segments would call for infinite confidence.
-    """
-    margins, doubt = _margins(decisions, n_classes), 1 / (len(y) + 2)
-    targets = np.where(np.arange(n_classes) == y[:, None], 1 - doubt, doubt / (n_classes - 1))
+
+def fit_sharpness(decisions: np.ndarray, y: np.ndarray, n_classes: int) -> tuple[float, float]:
+    """The sharpness with the least log loss, and that loss."""
+    margins, targets = _margins(decisions, n_classes), platt_targets(y, n_classes)
 
     def loss(log_sharpness: float) -> float:
         return -np.vdot(targets, scipy.special.log_softmax(_logits(margins, np.exp(log_sharpness)), axis=1)) / len(y)

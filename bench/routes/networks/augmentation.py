@@ -1,18 +1,28 @@
-"""Random changes to a training batch that leave its labels true. Frequencies are in cycles a sample."""
+"""Random changes to a training batch that leave its labels true."""
 
 import math
-from functools import lru_cache
 
 import numpy as np
-from jaxtyping import Float
-from numpy.lib.stride_tricks import sliding_window_view
 
 from sagnac.bench.routes.interface import Examples, Task
+from sagnac.bench.routes.networks.noise import Channels, ambient_strain, fade_noise, hum, noise_levels
 from sagnac.bench.routes.networks.settings import AugmentationKind
 from sagnac.bench.routes.networks.trainer import Arguments
 
 GAIN_SPREAD_DB = 3.0
 DROPOUT = 0.15
+GAUGED = ("phase", "strain", "strain_rate")
+BACKGROUND_BYTES = 2**26
+CALM_SHARE = 0.6
+BLEND_CHANCE = 0.4
+MIDPOINT_CHANCE = 0.1
+LOOP_HUM_DB = 14.0
+"""The loop sums the hum of the whole fibre, and may hear up to this much more of it over its noise."""
+NOISE_CHANCE = 0.4
+AMBIENT_CHANCE = 0.7
+LOOP_FAILURE = 0.1
+FIBRE_FAILURE = 0.05
+CHANNEL_FAILURE = 0.1
 
 
 def shift_in_time(rng: np.random.Generator, x: np.ndarray) -> Arguments:
@@ -41,96 +51,6 @@ def random_gains(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray
     return 10 ** rng.normal(0, GAIN_SPREAD_DB / 20, shape).astype(np.float32)
 
 
-TONES = 4
-HUM_CYCLES = (0.002, 0.08)
-"""7 to 270 Hz in `paper`."""
-HUM_DB = -20.0
-DRONE_CYCLES = (0.012, 0.08)
-DRONE_CHANCE = 0.5
-HARMONICS = 5
-RUMBLE_CYCLES = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032)
-SWAY_CYCLES = (0.001, 0.0014, 0.002, 0.0028, 0.004)
-SWAY_CHANCE = 0.6
-SWAY_QUALITY = 6.0
-
-Channels = Float[np.ndarray, "channel time"]
-
-
-def noise_levels(x: Channels) -> Float[np.ndarray, " channel"]:
-    """The deviation of each channel's white noise, from second differences. It needs three samples."""
-    return np.sqrt((np.diff(x[:, :512], 2) ** 2).mean(axis=1) / 6)
-
-
-def hum(rng: np.random.Generator, channels: int, samples: int) -> Channels:
-    """Steady tones, mostly well under noise of variance 1, whose strength changes slowly along the fibre."""
-    cycles = np.exp(rng.uniform(math.log(HUM_CYCLES[0]), math.log(HUM_CYCLES[1]), (TONES, 1)))
-    time = np.arange(samples, dtype=np.float32) + rng.integers(1000, size=(TONES, 1)).astype(np.float32)
-    angles = (2 * np.pi * cycles).astype(np.float32) * time
-    patterns = np.cos(np.arange(channels)[:, None] * rng.normal(0, 0.4, TONES) + rng.uniform(0, 2 * np.pi, TONES))
-    strengths = 10 ** (rng.normal(HUM_DB, 5) / 20 + rng.normal(0, 3 / 20, TONES))
-    return (2 * strengths * patterns).astype(np.float32) @ np.sin(angles)
-
-
-def drone(rng: np.random.Generator, channels: int, samples: int) -> Channels:
-    """A machine's tone, up to about as strong as noise of variance 1, with the harmonics that speckle adds to it."""
-    cycles = math.exp(rng.uniform(math.log(DRONE_CYCLES[0]), math.log(DRONE_CYCLES[1])))
-    orders = np.arange(1, HARMONICS + 1)
-    time = np.arange(samples, dtype=np.float32) + np.float32(rng.integers(1000))
-    tones = np.sin((2 * np.pi * cycles * orders[:, None]).astype(np.float32) * time)
-    strengths = 10 ** rng.uniform(-1, 0.3) * orders ** -rng.uniform(0, 1.5)
-    return (strengths * rng.standard_normal((channels, HARMONICS))).astype(np.float32) @ tones
-
-
-def restlessness(rng: np.random.Generator, channels: int, samples: int) -> Channels:
-    """A lasting hum and rumble, often with a drone or a slow sway, up to some 20 dB over noise of variance 1."""
-    added = hum(rng, channels, samples) * np.float32(10 ** rng.uniform(-0.2, 1.1))
-    if rng.random() < DRONE_CHANCE:
-        added += drone(rng, channels, samples)
-    shapes = [(corner, 0.5) for corner in rng.choice(RUMBLE_CYCLES, 2)]
-    if rng.random() < SWAY_CHANCE:
-        shapes.append((rng.choice(SWAY_CYCLES), SWAY_QUALITY))
-    for corner, quality in shapes:
-        bank = _noise_bank(samples, corner, quality)
-        sources = bank[rng.integers(len(bank), size=2)] * np.float32(10 ** rng.uniform(0, 0.7) * (0.03 / corner) ** 0.5)
-        added += rng.standard_normal((channels, 2), np.float32) @ sources
-    swell = np.sin(np.linspace(rng.uniform(0, 10), rng.uniform(0, 10), samples, dtype=np.float32))
-    return added * (1 + np.float32(rng.uniform(0, 0.7)) * swell)
-
-
-def fade_noise(rng: np.random.Generator, channels: int, samples: int, shared_ends: bool) -> Channels:
-    """White noise whose power is typically 1 and, as in speckle, far higher in a few places.
-
-    With `shared_ends` its sources lie between the channels, and enter the gauges on each side with opposite signs.
-    """
-    bank = _noise_bank(samples)
-    power = np.log(2) / (rng.exponential(size=(channels + shared_ends, 1)) + 0.01) / (1 + shared_ends)
-    noise = bank[rng.integers(len(bank), size=len(power))] * np.sqrt(power, dtype=np.float32)
-    return np.diff(noise, axis=0) if shared_ends else noise
-
-
-@lru_cache(maxsize=32)
-def _noise_bank(samples: int, corner_cycles: float = math.inf, quality: float = 0.5) -> Float[np.ndarray, "start time"]:
-    """Windows on one long draw through a resonator, since drawing afresh would take longer than a training step."""
-    noise = np.random.default_rng(0).standard_normal(samples + 2**18)
-    ratio = np.fft.rfftfreq(len(noise)) / corner_cycles
-    noise = np.fft.irfft(np.fft.rfft(noise) / np.hypot(1 - ratio**2, ratio / quality))
-    return sliding_window_view(noise.astype(np.float32), samples)
-
-
-GAUGED = ("phase", "strain", "strain_rate")
-BACKGROUND_BYTES = 2**26
-CALM_SHARE = 0.6
-BLEND_CHANCE = 0.4
-MIDPOINT_CHANCE = 0.1
-LOOP_HUM_DB = 14.0
-"""The loop sums the hum of the whole fibre, and may hear up to this much more of it over its noise."""
-NOISE_CHANCE = 0.4
-STIR_CHANCE = 0.7
-LOOP_FAILURE = 0.1
-FIBRE_FAILURE = 0.05
-CHANNEL_FAILURE = 0.1
-
-
 class RobustAugmentation:
     """What could have happened to the same event: another background, other fades, other gains, and failures."""
 
@@ -148,8 +68,8 @@ class RobustAugmentation:
         count = min(len(rows), max(BACKGROUND_BYTES // (4 * math.prod(train.x.shape[1:])), 1))
         x = train.x[rows[np.linspace(0, len(rows) - 1, count).astype(int)]]
         x = (x - x.mean(axis=2, keepdims=True)).astype(np.float32, copy=False)
-        unrest = np.array([_unrest(self._sensors(segment)[0]) for segment in x])
-        self._backgrounds = x[unrest <= np.quantile(unrest, CALM_SHARE)]
+        slow_shares = np.array([_slow_share(self._sensors(segment)[0]) for segment in x])
+        self._backgrounds = x[slow_shares <= np.quantile(slow_shares, CALM_SHARE)]
 
     def __call__(self, rng: np.random.Generator, x: np.ndarray) -> np.ndarray:
         changed = aligned_empty(x.shape)
@@ -189,8 +109,8 @@ class RobustAugmentation:
         if len(loop) and rng.random() < NOISE_CHANCE:
             # With position the loop's gain changes while its noise stays.
             loop /= _add_noise(rng, loop, shared_ends=False)
-        if self._quantity == "intensity" and len(self._backgrounds) and rng.random() < STIR_CHANCE:
-            _stir(rng, fibre)
+        if self._quantity == "intensity" and len(self._backgrounds) and rng.random() < AMBIENT_CHANCE:
+            _add_ambient_strain(rng, fibre)
 
 
 class Augmentation:
@@ -223,7 +143,7 @@ class Augmentation:
         return (changed, rng.random((len(x), 3), np.float32)) if self._warps else shift_in_time(rng, changed)
 
 
-def _unrest(x: Channels) -> float:
+def _slow_share(x: Channels) -> float:
     """The largest share of any channel's variance that is slow."""
     slow = np.add.reduceat(x, np.arange(0, x.shape[1], 16), axis=1).var(axis=1)
     return float(np.divide(slow, x.var(axis=1), out=np.zeros_like(slow), where=slow > 0).max())
@@ -248,11 +168,11 @@ def _add_noise(rng: np.random.Generator, x: Channels, shared_ends: bool) -> floa
     return math.hypot(1, share)
 
 
-def _stir(rng: np.random.Generator, fibre: Channels) -> None:
+def _add_ambient_strain(rng: np.random.Generator, fibre: Channels) -> None:
     """Where speckle happens to be steep, intensity shows the ordinary ambient strain far over the noise."""
     start = rng.integers(len(fibre))
     stretch = fibre[max(start - rng.integers(4), 0) : start + 1 + rng.integers(4)]
-    stretch += noise_levels(stretch)[:, None] * restlessness(rng, *stretch.shape)
+    stretch += noise_levels(stretch)[:, None] * ambient_strain(rng, *stretch.shape)
 
 
 def _fail(rng: np.random.Generator, fibre: Channels, loop: Channels) -> None:

@@ -20,7 +20,7 @@ from sagnac.bench.routes.networks.probe import Summaries, fit_probe
 from sagnac.bench.routes.networks.robust import Front, Parts, RobustNet
 from sagnac.bench.routes.networks.route import NetworkRoute
 from sagnac.bench.routes.networks.scales import Scales, fit_sensor_scales
-from sagnac.bench.routes.networks.trainer import PerOpinion
+from sagnac.bench.routes.networks.validation import PerOpinion
 
 log = logging.getLogger("sagnac")
 

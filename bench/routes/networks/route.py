@@ -7,14 +7,14 @@ from typing import get_args
 import numpy as np
 from scipy.special import softmax
 
-from sagnac.bench.routes.interface import Examples, Fit, Imbalance, MisfitError, Task
+from sagnac.bench.routes.interface import Examples, Fit, Imbalance, MisfitError, Task, nested, part
 from sagnac.bench.routes.networks.augmentation import Augmentation
 from sagnac.bench.routes.networks.scales import Scales, fit_scales
-from sagnac.bench.routes.networks.trainer import Hook, Learner, PerOpinion, Trainer, as_opinions, unchanged
+from sagnac.bench.routes.networks.trainer import Hook, Learner, Trainer, unchanged
+from sagnac.bench.routes.networks.validation import PerOpinion, as_opinions
 from sagnac.bench.signals.rows import Rows
 from sagnac.bench.signals.slips import mend_slips
 
-PREFIX = "network."
 FINE_TUNING_PACE = 0.5
 """The share of the step size that a network takes when it starts from trained weights."""
 
@@ -55,7 +55,7 @@ class NetworkRoute:
 
     def weights(self) -> dict[str, np.ndarray]:
         """The network's part of the state."""
-        return {PREFIX + name: array for name, array in self.learner.state().items()}
+        return nested("network", self.learner.state())
 
     def start_from(self, weights: Mapping[str, np.ndarray]) -> None:
         """Have `fit` fine-tune these weights."""
@@ -93,7 +93,7 @@ class NetworkRoute:
         self.learner.scales = Scales(state["centre"], state["gain"]) if self._scaling else None
 
     def _load_weights(self, state: Mapping[str, np.ndarray]) -> None:
-        network = {name.removeprefix(PREFIX): array for name, array in state.items() if name.startswith(PREFIX)}
+        network = part("network", state)
         saved, own = (
             {name: f"of shape {x.shape}" for name, x in side.items()} for side in (network, self.learner.state())
         )

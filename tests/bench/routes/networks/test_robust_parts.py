@@ -7,7 +7,8 @@ from scipy.signal import detrend, resample_poly
 
 from sagnac.bench.routes.interface import Examples
 from sagnac.bench.routes.networks import spectra
-from sagnac.bench.routes.networks.augmentation import Augmentation, RobustAugmentation, fade_noise
+from sagnac.bench.routes.networks.augmentation import Augmentation, RobustAugmentation
+from sagnac.bench.routes.networks.noise import fade_noise
 from sagnac.bench.routes.networks.robust import PITCH_OCTAVES, warp
 from sagnac.bench.signals.rows import Rows
 from sagnac.bench.signals.slips import mend_slips
@@ -102,7 +103,7 @@ def test_augmentation_keeps_the_shape_and_never_touches_its_input(make_task, cha
         assert np.isfinite(changed).all()
 
 
-def test_mishaps_fail_each_sensor_but_never_both(make_task):
+def test_augmentation_fails_each_sensor_but_never_both(make_task):
     x = np.random.default_rng(0).standard_normal((400, 5, 64), np.float32)
     changed = RobustAugmentation(make_task(inputs="hybrid"))(np.random.default_rng(0), x)
     fibre_dead, loop_dead = ~changed[:, :-1].any(axis=(1, 2)), ~changed[:, -1].any(axis=1)

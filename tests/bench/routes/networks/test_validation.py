@@ -5,7 +5,13 @@ from scipy.stats import sem
 from sklearn.metrics import brier_score_loss
 
 from sagnac.bench.routes.interface import Examples
-from sagnac.bench.routes.networks.trainer import StoppingRule, brier_scores, fit_temperature, fit_trust, standard_error
+from sagnac.bench.routes.networks.validation import (
+    StoppingRule,
+    brier_scores,
+    fit_temperature,
+    fit_trust,
+    standard_error,
+)
 
 
 def follow(means, patience=3, spread=0.01, segments=100):
