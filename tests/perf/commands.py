@@ -56,7 +56,7 @@ class Case(NamedTuple):
 def cases(n):
     """Each command on `n` segments, or on a record that grows with `n`. Later ones read what earlier ones wrote."""
     shape = " ".join(f"--set {key}={value}" for key, value in SHAPE.items())
-    model, record_s = "run/models/stft-svm", n // 10
+    model, record_s = "run/models/stft-svm", n // 2
     on_segments = {
         f"simulate A -o data --segments {n} {shape}": f"simulate('A', segments={n}, settings={SHAPE})",
         "import files -o imported": "import_data('files')",
