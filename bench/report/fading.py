@@ -10,6 +10,7 @@ from sagnac.bench.evaluation.run import Run
 from sagnac.bench.evaluation.scores import select
 from sagnac.bench.report.columns import counted, metric_columns, number, percent_series, percent_text, text
 from sagnac.bench.report.data import Datasets
+from sagnac.bench.report.names import REMEDIES
 from sagnac.bench.report.page import Page
 from sagnac.bench.report.study import by_route, close_page, gap_text, open_page, side_by_side, with_gap
 from sagnac.figures.panels import Panel, Series, panel_figure
@@ -19,48 +20,73 @@ LABELS = {
     "sagnac": "Sagnac",
     "hybrid": "hybrid",
     "hybrid-unaligned": "hybrid, unaligned",
-    "bridged": "φ-OTDR, bridged",
-    "diversity": "φ-OTDR, diversity",
+    "bridged": "bridged",
+    "bridged-hybrid": "bridged + loop",
+    "diversity": "diversity",
+    "diversity-hybrid": "diversity + loop",
+    "frequencies": "frequencies",
+    "frequencies-hybrid": "frequencies + loop",
 }
+WITH_LOOP = {"otdr": "hybrid"} | {remedy: f"{remedy}-hybrid" for remedy in REMEDIES}
 _ORDER = list(LABELS.values())
 _ASSUMED_LOOP = "as assumed"
+_GAPS = ["gap", "gap_low", "gap_high"]
 
 
 def headlines(run: Run) -> list[str]:
-    """For each route in the deepest fade, and for the first in each hard case: what each arm adds to the φ-OTDR."""
-    rows = _matched(run)
-    deepest = select(rows, sweep="depth", depth_db=rows["depth_db"].max())
-    hard = select(rows, sweep="loop", route=rows["route"].iloc[0])
-    sentences = []
-    for (condition, route), arms in pd.concat([deepest, hard]).groupby(["condition", "route"], sort=False):
+    """What each arm adds to the φ-OTDR: in the strongest natural fading, in each held fade and in each hard case."""
+    rows, sentences = _matched(run), []
+    milder = (rows["sweep"] == "severity") & (rows["severity"] < select(rows, sweep="severity")["severity"].max())
+    for (condition, route), arms in rows[~milder].groupby(["condition", "route"], sort=False):
         scores = [
             f"{row['label']} {percent_text(row, 'accuracy') if pd.isna(row['gap']) else gap_text(row)}"
             for row in arms.to_dict("records")
         ]
-        sentences.append(f"Simulated, {condition}, accuracy of {route}: {'; '.join(scores)}.")
+        rarity = _rarity(run, arms["depth_db"].iloc[0])
+        sentences.append(f"Simulated, {condition}, accuracy of {route}: {'; '.join(scores)}.{rarity}")
     return sentences
+
+
+def _rarity(run: Run, depth_db: float) -> str:
+    if pd.isna(depth_db):
+        return ""
+    found = select(run.table("rarity"), depth_db=depth_db).iloc[0]
+    return f" Natural fading is that deep on {found['as_deep']:,.0f} of {found['stretches']:,.0f} stretches."
+
+
+def loop_gains(run: Run) -> pd.DataFrame:
+    """The rows that have the loop, with `gap` to the same φ-OTDR without it, and that one's name as `label`."""
+    rows = _matched(run).drop(columns=_GAPS)
+    gains = [
+        with_gap(run, select(rows, arm=both), alone, "accuracy").assign(label=LABELS[alone])
+        for alone, both in WITH_LOOP.items()
+    ]
+    return pd.concat(gains).dropna(subset="gap")
 
 
 def write_report(run: Run, floor_db: float, datasets: Datasets | None = None) -> list[str]:
     settings, findings = run.metadata.recipe["settings"], headlines(run)
     page, rows = open_page(run, "Fading study", "Simulated data", findings), _matched(run)
-    if (run.path / "snr.csv").exists():
-        _add_snr(page, run.table("snr"), settings["probe_segments"], floor_db)
     page.section("Classification")
     for position, (route, own) in enumerate(rows.groupby("route", sort=False)):
         if position == 0 or len(own[["sweep", "condition"]].drop_duplicates()) > 1:
             name = "fading" if position == 0 else f"fading_{position + 1}"
             page.figure(
                 name,
-                _accuracy_figure(own),
+                accuracy_figure(own),
                 f"Accuracy of {route}, with 95% intervals, trained and tested in each condition.",
                 routes=[route],
             )
     _add_comparison(page, "accuracy", rows, "accuracy", "Accuracy (%)", ".1f")
-    for versus in ("otdr", "bridged"):
-        gaps = with_gap(run, rows.drop(columns=["gap", "gap_low", "gap_high"]), versus, "accuracy").dropna(subset="gap")
-        if len(gaps):
-            _add_comparison(page, f"gaps_{versus}", gaps, "gap", f"Accuracy minus {LABELS[versus]} (points)", "+.1f")
+    at_nar = f"FNR (%) at a NAR of {100 * settings['nar']:g}%"
+    comparisons = {
+        "gaps_otdr": (rows.dropna(subset="gap"), "gap", "Accuracy minus φ-OTDR (points)", "+.1f"),
+        "loop_gains": (loop_gains(run), "gap", "Accuracy that the loop adds (points)", "+.1f"),
+        "misses": (rows.dropna(subset="fnr_matched"), "fnr_matched", at_nar, ".1f"),
+    }
+    for name, (compared, *shown) in comparisons.items():
+        if len(compared):
+            _add_comparison(page, name, compared, *shown)
     names = [text("condition", "Condition"), text("route", "Route"), text("label", "Sensing")]
     page.table(
         "scores",
@@ -71,6 +97,8 @@ def write_report(run: Run, floor_db: float, datasets: Datasets | None = None) ->
     )
     if len(settings["severities"]) > 1:
         _add_mismatch(page, select(run.results, sweep="severity"))
+    if (run.path / "snr.csv").exists():
+        _add_snr(page, run.table("snr"), settings["probe_segments"], floor_db)
     panels = rows["route"] + ", " + rows["condition"]
     close_page(page, run, _facts(settings), datasets, by_route(rows.assign(panel=panels, curve=rows["label"])))
     return findings
@@ -84,19 +112,21 @@ def _matched(run: Run) -> pd.DataFrame:
 
 
 def _condition(row: pd.Series) -> str:
-    if row.sweep == "severity":
-        return f"severity {row.severity:g}"
-    return f"{row.depth_db:g} dB fade" + (f", loop {row.loop_case}" if row.loop_case else "")
+    if row.sweep == "depth":
+        return f"{row.depth_db:g} dB fade"
+    return f"severity {row.severity:g}" + (f", loop {row.loop_case}" if row.loop_case else "")
 
 
-def _accuracy_figure(rows: pd.DataFrame) -> Figure:
+def accuracy_figure(rows: pd.DataFrame) -> Figure:
     fading, hard = rows[rows["sweep"] != "loop"], select(rows, sweep="loop")
-    series = percent_series(fading, "condition", "accuracy", by="label")
-    panels = [Panel(series, "Fading along the fibre, and at the event", y_label="Accuracy (%)")]
-    if len(hard):
-        title = f"Hard cases for the loop, in the {hard['depth_db'].max():g} dB fade"
-        panels.append(Panel(percent_series(hard, "loop_case", "accuracy", by="label"), title))
-    return panel_figure(panels, lines=False, share_y=True, height_in=3.4, order=_ORDER)
+    kinds = {"Natural fading, and fades held at the event": (fading, "condition")}
+    kinds[f"Hard cases for the loop, at severity {hard['severity'].max():g}"] = hard, "loop_case"
+    panels = [
+        Panel(percent_series(own, along, "accuracy", by="label"), title, y_label="Accuracy (%)")
+        for title, (own, along) in kinds.items()
+        if len(own)
+    ]
+    return panel_figure(panels, lines=False, columns=1, height_in=2.8, order=_ORDER)
 
 
 def _add_comparison(page: Page, name: str, rows: pd.DataFrame, metric: str, heading: str, spec: str) -> None:
@@ -126,7 +156,7 @@ def _add_snr(page: Page, snr: pd.DataFrame, recordings: int, floor_db: float) ->
     )
     page.figure("snr", panel_figure(panels, columns=4, share_y=True, order=_ORDER), caption, routes=())
     if len(hard := select(snr, sweep="loop")):
-        assumed = select(depths, arm="sagnac", depth_db=hard["depth_db"].iloc[0]).assign(label=_ASSUMED_LOOP)
+        assumed = select(depths, arm="sagnac", depth_db=0).assign(label=_ASSUMED_LOOP)
         loop = panel(pd.concat([assumed, hard.assign(label=hard["loop_case"])]), "The loop in its hard cases", True)
         page.figure("loop_snr", panel_figure([loop]), "The same tones, on the loop alone.", routes=())
 
@@ -155,4 +185,8 @@ def _facts(settings: Mapping[str, Any]) -> dict[str, str]:
             "The gauges across them are summed modulo 2π and unwrapped again. Its latency leaves this step out."
         ),
         "Diversity": "Two polarizations, each with the coherent receiver's noise, joined by maximal-ratio combining.",
+        "Frequencies": (
+            f"{settings['frequencies']} in each pulse, sharing its power and polarization, joined likewise."
+        ),
+        "Rarity": "Stretches as long as the held fade whose mean loss at severity 1 is at least its depth.",
     }

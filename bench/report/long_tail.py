@@ -26,7 +26,7 @@ def headlines(run: Run, settings: Mapping[str, Any]) -> list[str]:
     return [
         f"{origin(run.metadata)}, {ratio:g}:1, {row['route']}, {row['remedy']}: "
         f"macro-F1 {percent_text(row, 'macro_f1')}, NAR {percent_text(row, 'nar')}, FNR {percent_text(row, 'fnr')}, "
-        f"FNR at a NAR of {100 * settings['nar']:g}% {percent_text(row, 'fnr_at_nar')}."
+        f"FNR at a NAR of {100 * settings['nar']:g}% {percent_text(row, 'fnr_matched')}."
         for row in rows[rows["remedy"].isin([settings["remedies"][0], CONTROL])].to_dict("records")
     ]
 
@@ -37,7 +37,7 @@ def write_report(run: Run, datasets: Datasets | None = None) -> list[str]:
     at_nar = f"At a NAR of {100 * settings['nar']:g}% on validation data"
     page.section("Against the ratio")
     labels = {"macro_f1": "Macro-F1 (%)", "nar": "NAR (%)", "fnr": "FNR (%)"}
-    labels["fnr_at_nar"] = f"FNR at {100 * settings['nar']:g}% NAR (%)"
+    labels["fnr_matched"] = f"FNR at {100 * settings['nar']:g}% NAR (%)"
     caption = "Scores and 95% intervals against the share of background. The control trains on balanced classes."
     page.figure("long_tail", _figure(results, labels), caption)
     for ratio, rows in results.groupby("ratio"):
@@ -57,7 +57,7 @@ def _figure(results: pd.DataFrame, labels: dict[str, str]) -> Figure:
         Panel(
             percent_series(select(named, route=route), "level", metric, by="remedy"),
             title=route * (metric == "macro_f1"),
-            x_label="Background to threats" * (metric == "fnr_at_nar"),
+            x_label="Background to threats" * (metric == "fnr_matched"),
             y_label=label * (route == routes[0]),
             y_limits=(-2, min(102, 4 + 100 * results[[metric, f"{metric}_high"]].fillna(0).max(axis=None))),
         )
@@ -85,6 +85,7 @@ def _add_ratio(page: Page, run: Run, rows: pd.DataFrame, at_nar: str) -> None:
         number("false_alarms_h_km", "False alarms /h/km", group=likeliest),
         percent("fnr_at_nar", "FNR (%)", at_nar),
         percent("realised_nar", "NAR (%)", at_nar, spec=".2f"),
+        percent("fnr_matched", "FNR (%) at that NAR on the test data"),
     ]
     page.table(
         f"ratio_{ratio:g}", rows, columns, f"Scores of each way to train, at {ratio:g} background segments to a threat."

@@ -2,5 +2,8 @@
 
 BRANCHES = ["branch_a", "branch_b"]
 CONTROL = "balanced-control"
+REMEDIES = ("bridged", "diversity", "frequencies")
+"""For fading, other than the loop."""
 SIMULATION, BOTH, TARGET = "simulation", "simulation + target", "target"
+OVERLAID = "threats over target"
 SAME_DAYS, OTHER_DAYS = "same days", "other days"

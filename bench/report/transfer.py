@@ -7,7 +7,7 @@ from sagnac.bench.evaluation.run import Run
 from sagnac.bench.evaluation.scores import select
 from sagnac.bench.report.columns import Row, metric_columns, number, percent, percent_series, percent_text, text
 from sagnac.bench.report.data import Datasets
-from sagnac.bench.report.names import BOTH, OTHER_DAYS, SAME_DAYS, SIMULATION, TARGET
+from sagnac.bench.report.names import BOTH, OTHER_DAYS, SAME_DAYS, TARGET
 from sagnac.bench.report.origin import KINDS
 from sagnac.bench.report.page import Page
 from sagnac.bench.report.study import close_page, gap_text, open_page, with_gap
@@ -30,9 +30,9 @@ def headlines(run: Run) -> list[str]:
         sentences.append(
             f"{_subject(row)}: simulation alone gives a macro-F1 of {percent_text(row, 'macro_f1')}{worth}."
         )
-    quiet = select(results, experiment="background", training=SIMULATION)
-    for row in quiet[quiet["fnr"].isna()].to_dict("records"):
-        sentences.append(f"{_subject(row)}: simulation alone gives a NAR of {percent_text(row, 'nar')}.")
+    quiet = select(results, experiment="background")
+    for row in quiet[quiet["fnr"].isna()].sort_values("route", kind="stable").to_dict("records"):
+        sentences.append(f"{_subject(row)}: trained on {row['training']}, the NAR is {percent_text(row, 'nar')}.")
     return sentences
 
 
@@ -127,18 +127,20 @@ def _add_curve(page: Page, run: Run, rows: pd.DataFrame) -> None:
 
 def _add_background(page: Page, run: Run, rows: pd.DataFrame) -> None:
     page.section("False alarms on the given background")
-    at_nar = f"At a NAR of {100 * run.metadata.recipe['settings']['nar']:g}% on simulated validation data"
+    at_nar = f"At a NAR of {100 * run.metadata.recipe['settings']['nar']:g}% on validation data"
     rows = rows.sort_values(["route", "training"], kind="stable")
     columns = [_ROUTE, _TRAINING, text("data", "Tested on"), percent("nar"), percent("fnr")]
     columns += [percent("realised_nar", "NAR (%)", at_nar), percent("fnr_at_nar", "FNR (%)", at_nar)]
+    columns += [percent("fnr_matched", "FNR (%) at that NAR on the test data")]
     caption = (
-        "Alarms on a target that holds only background. Where it joins the training data, each half of it is tested "
-        "after training on the other half."
+        "Alarms on a target that holds only background, and on simulated threats laid over it. Where it joins the "
+        "training data, each half of it is tested after training on the other half."
     )
     page.table("background", rows, columns, caption)
     page.warning(
-        "The given data holds no events, so a low NAR does not show that its events would be found. A route that is "
-        "trained on it may learn that whatever looks like it is background."
+        "The given data holds no events, so nothing here shows that real ones would be found. A route that has it as "
+        "background beside wholly simulated threats may learn that whatever looks real is harmless: see its FNR on "
+        "the threats laid over it."
     )
     series = percent_series(rows.assign(line=rows["training"] + ", on " + rows["data"]), "route", "nar", by="line")
     figure = panel_figure([Panel(series, y_label="NAR (%)")], lines=False)

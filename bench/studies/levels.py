@@ -40,6 +40,8 @@ class Level:
     """The training rows of each fold; None leaves the level out."""
     tested_on: "Level | None" = None
     """Another level with the same segments, whose data is tested instead."""
+    further_routes: Sequence[RouteSpec] = ()
+    """Those that run at this level alone."""
 
     def dataset(self, run: Experiment) -> xr.Dataset:
         dataset = self.data.dataset(run) if isinstance(self.data, Simulation) else self.data
@@ -73,7 +75,8 @@ def add_levels(levels: Sequence[Level], routes: Sequence[RouteSpec], audit: str 
                 run.audit(corpus, splits[key], audit if len(splits) == 1 else f"{audit} ({len(splits)})")
         split, tested = splits[key], corpus_of(level.tested_on or level)
         for fold, draw in zip(split.folds, level.draws(run, corpus, split) or (), strict=False):
-            run.add(routes, corpus, draw, [TestSet(tested, fold.test, split.group, level.names)], settings)
+            test_set = TestSet(tested, fold.test, split.group, level.names)
+            run.add([*routes, *level.further_routes], corpus, draw, [test_set], settings)
 
 
 def _segments(corpus: Corpus) -> bytes:

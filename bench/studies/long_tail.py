@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Annotated, ClassVar, get_args
+from typing import Annotated, Any, ClassVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,7 @@ from sagnac.errors import SagnacError
 from sagnac.scenarios.loading import load_scenario
 from sagnac.scenarios.schedule import scale_counts
 
+HIGHEST_ROUTES = ("fusion-cnn",)
 _SPARE = 1.03
 """Simulated threats beyond what is needed, since a split is not exact."""
 
@@ -35,10 +36,11 @@ Ratios = Rising[Annotated[float, Field(ge=1, le=1e6)]]
 
 
 class LongTailSettings(BuiltInStudySettings):
-    defaults: ClassVar = {"segments": 5600, "training.epochs": 10}
+    defaults: ClassVar = {"segments": 5600}
     quick: ClassVar = {
         "segments": 700,
         "ratios": (1, 10),
+        "seeds": 1,
         "draws": 1,
         "max_train_segments": 400,
         "training.epochs": 3,
@@ -52,6 +54,10 @@ class LongTailSettings(BuiltInStudySettings):
         description="background segments to each threat",
     )
     remedies: Distinct[Imbalance] = Field(default=get_args(Imbalance), min_length=1, description="the ways to train")
+    control: bool = Field(default=True, description="also train on balanced classes, with as many segments")
+    highest_routes: Distinct[str] | None = Field(
+        default=None, description="further routes for the highest ratio; unset: fusion-cnn, unless routes are chosen"
+    )
     threat_spread: float = Field(default=4.0, ge=1, le=1e4, description="the commonest threat class over the rarest")
     min_class_segments: int = Field(
         default=2, ge=1, le=MAX_SEGMENTS, description="a ratio that leaves a class fewer to train on is left out"
@@ -67,13 +73,15 @@ class LongTailSettings(BuiltInStudySettings):
 class LongTailStudy(Study):
     kind = "study long-tail"
     settings_model = LongTailSettings
-    default_routes = ("stft-svm", "fusion-psvm", "cnn", "fusion-cnn")
+    default_routes = ("fusion-psvm", "auto")
     factors = ("ratio", "route", "remedy")
 
     settings: LongTailSettings
 
     def __init__(self, settings: LongTailSettings, dataset: xr.Dataset | None, routes: RouteChoice | None) -> None:
         super().__init__(settings, dataset, routes)
+        further = HIGHEST_ROUTES if settings.highest_routes is None and routes is None else settings.highest_routes
+        self.highest_routes = self.further_routes(further or ())
         background: str | None
         if dataset is None:
             source = settings.scenario or "long-tail"
@@ -94,6 +102,9 @@ class LongTailStudy(Study):
         falling = dict(zip(threats, np.geomspace(settings.threat_spread, 1, len(threats)), strict=True))
         self.tails = {ratio: Tail(background, falling, ratio, settings.max_train_segments) for ratio in settings.ratios}
 
+    def recipe(self) -> dict[str, Any]:
+        return super().recipe() | {"highest_routes": {route.name: route.revision for route in self.highest_routes}}
+
     def plan(self, run: Experiment) -> None:
         settings, data = self.settings, self._simulation() if self.dataset is None else self.dataset
         levels = [
@@ -102,9 +113,10 @@ class LongTailStudy(Study):
                 data,
                 settings.model_copy(update={"imbalance": "plain" if remedy == CONTROL else remedy}),
                 draws=partial(self._draws, tail, remedy),
+                further_routes=self.highest_routes * (ratio == max(self.tails)),
             )
             for ratio, tail in self.tails.items()
-            for remedy in (*settings.remedies, CONTROL)
+            for remedy in (*settings.remedies, *[CONTROL] * settings.control)
         ]
         run.stage("every ratio and remedy", partial(add_levels, levels, self.routes, "the split, before thinning"))
         if (predictions := run.tables.get("predictions")) is not None:
@@ -150,10 +162,10 @@ class LongTailStudy(Study):
         draws: list[Draw] = []
         for fold in split.folds:
             counts = tail.counts(labels.iloc[fold.train])
+            if remedy == self.settings.remedies[0] and not draws:
+                kept = {"share": tail.shares.values(), "train_segments": counts.values()}
+                run.append({"tails": pd.DataFrame({"ratio": float(tail.ratio), "class": list(counts), **kept})})
             if remedy == CONTROL:
-                if not draws:
-                    kept = {"share": tail.shares.values(), "train_segments": counts.values()}
-                    run.append({"tails": pd.DataFrame({"ratio": float(tail.ratio), "class": list(counts), **kept})})
                 size, rarest = sum(counts.values()), labels.iloc[fold.train].value_counts().reindex(list(counts)).min()
                 if size > (largest := len(counts) * int(rarest)):
                     run.note(

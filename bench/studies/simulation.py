@@ -1,7 +1,7 @@
 """The scenarios that studies simulate, as variations on one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -26,6 +26,8 @@ class Simulation:
     scenario: Scenario
     seed: int
     segments: int | None = None
+    background: xr.Dataset | None = field(default=None, compare=False)
+    """A site's, to lay the threats over."""
 
     @cached_property
     def identity(self) -> str:
@@ -37,8 +39,10 @@ class Simulation:
         file = run.folder / "scenarios" / f"{self.name}.toml"
         file.parent.mkdir(exist_ok=True)
         size = "" if self.segments is None else f" --segments {self.segments}"
-        file.write_text(f"# Simulate with --seed {self.seed}{size}.\n{to_toml(self.scenario)}", encoding="utf-8")
-        return run.dataset(self.name, partial(simulate, file, seed=self.seed, segments=self.segments))
+        site = "" if self.background is None else " and the site as --background"
+        file.write_text(f"# Simulate with --seed {self.seed}{size}{site}.\n{to_toml(self.scenario)}", encoding="utf-8")
+        options: dict[str, Any] = {"seed": self.seed, "segments": self.segments, "background": self.background}
+        return run.dataset(self.name, partial(simulate, file, **options))
 
 
 def vary(scenario: Scenario, changes: Mapping[str, Any], source: str = "settings") -> Scenario:

@@ -1,7 +1,7 @@
 """What a study is: settings, a plan of trials and a report."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
@@ -78,6 +78,7 @@ class StudySettings(BenchSettings):
 
 
 class BuiltInStudySettings(StudySettings):
+    seeds: int = Field(default=3, ge=1, le=1000, description="trainings of each route that has a seed")
     split: Literal["recording", "day"] = Field(default="recording", description="recording or day")
     recording_segments: int = Field(default=1, ge=1, le=1000, description="segments in a simulated recording")
 
@@ -100,6 +101,11 @@ class Study(ABC):
         self.datasets = {} if dataset is None else {name_of(dataset): dataset}
         """What the report can draw, beside the last stage's simulations."""
         self.routes: list[RouteSpec] = choose_routes(self.default_routes if routes is None else routes)
+
+    def further_routes(self, names: Sequence[str]) -> list[RouteSpec]:
+        """Those of `names` that are not among the study's own: slow ones, kept for its hardest level."""
+        own = [route.name for route in self.routes]
+        return [route for route in choose_routes(names) if route.name not in own] if names else []
 
     @abstractmethod
     def plan(self, run: Experiment) -> None:

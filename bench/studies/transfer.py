@@ -16,6 +16,7 @@ from sagnac.bench.evaluation.scores import Scores, select
 from sagnac.bench.evaluation.splits import check_days
 from sagnac.bench.report.names import BOTH, TARGET
 from sagnac.bench.routes.registry import RouteChoice
+from sagnac.bench.signals.sensors import Inputs
 from sagnac.bench.studies.simulation import Simulation, class_counts, resized, vary, with_counts
 from sagnac.bench.studies.study import MAX_SEGMENTS, BuiltInStudySettings, Rising, Study
 from sagnac.bench.studies.transfer_trials import add_background, add_curve, add_days, has_days
@@ -45,12 +46,13 @@ OTHER_SITE = {
 
 
 class TransferSettings(BuiltInStudySettings):
-    defaults: ClassVar = {"segments": 900, "folds": 3, "training.epochs": 10, "other_site": OTHER_SITE}
+    defaults: ClassVar = {"segments": 900, "folds": 3, "other_site": OTHER_SITE}
     quick: ClassVar = {
         "segments": 150,
         "site_segments": 240,
         "steps": (2, 8),
         "folds": 2,
+        "seeds": 1,
         "draws": 1,
         "training.epochs": 2,
         "training.min_epoch_segments": 200,
@@ -147,7 +149,7 @@ def savings(scores: Scores, n_classes: int) -> pd.DataFrame:
 class TransferStudy(Study):
     kind = "study transfer"
     settings_model = TransferSettings
-    default_routes = ("stft-svm", "fusion-psvm", "robust-net")
+    default_routes = ("fusion-psvm", "auto")
     factors = ("experiment", "tested_on", "recordings", "route", "training")
 
     settings: TransferSettings
@@ -197,7 +199,10 @@ class TransferStudy(Study):
                 run.note(f"The simulation lacks {', '.join(missing)}, which only the target's recordings can teach.")
             add_curve(run, routes, open_corpus([source, target], settings), settings.steps, settings.test_share)
             if self.dataset is not None and not self.has_events:
-                add_background(run, routes, open_corpus([source, self.dataset], settings))
+                name = self._own_name("threats-over-target")
+                overlaid = Simulation(name, self.scenario, self.seeds[0], settings.segments, self.dataset).dataset(run)
+                alone = settings.model_copy(update={"inputs": Inputs.OTDR})  # no threat can be laid over a loop
+                add_background(run, routes, open_corpus([source, self.dataset, overlaid], alone))
         if has_days(segment_table(target)):
             add_days(run, routes, open_corpus(target, settings))
         else:

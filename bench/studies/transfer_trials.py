@@ -11,9 +11,9 @@ import pandas as pd
 from sagnac.bench.evaluation import groups
 from sagnac.bench.evaluation.corpus import Corpus
 from sagnac.bench.evaluation.experiment import Experiment
-from sagnac.bench.evaluation.splits import Draw, Fold, Split, hold_out, make_split
+from sagnac.bench.evaluation.splits import Draw, Fold, Split, fixed, hold_out, make_split
 from sagnac.bench.evaluation.trials import TestSet
-from sagnac.bench.report.names import BOTH, OTHER_DAYS, SAME_DAYS, SIMULATION, TARGET
+from sagnac.bench.report.names import BOTH, OTHER_DAYS, OVERLAID, SAME_DAYS, SIMULATION, TARGET
 from sagnac.bench.routes.registry import RouteSpec
 from sagnac.bench.studies.draws import few_shot, fewest_recordings, revalidating
 
@@ -43,7 +43,7 @@ def add_curve(
     run: Experiment, routes: Sequence[RouteSpec], corpus: Corpus, steps: Sequence[int], test_share: float
 ) -> None:
     """`corpus` is the simulation and then the target. Every point is tested on the same recordings of the target."""
-    table, name, in_target = corpus.table, list(corpus.datasets)[1], _in_second(corpus)
+    table, name, in_target = corpus.table, list(corpus.datasets)[1], _in(corpus, 1)
     labels, usable = table["label"], table["usable"].to_numpy()
     target = make_split(table[in_target], "recording", run.settings.split_seed, None, corpus.background_class)
     takes = np.concatenate([target.group.max() + 1 + groups.recordings(table[~in_target]), target.group])
@@ -71,28 +71,32 @@ def add_curve(
 
 
 def add_background(run: Experiment, routes: Sequence[RouteSpec], corpus: Corpus) -> None:
-    """`corpus` is the simulation and then background alone, of which each half is tested after adding the other."""
-    table, (source, name), in_target = corpus.table, corpus.datasets, _in_second(corpus)
-    usable, takes = in_target & table["usable"].to_numpy(), groups.recordings(table)
-    fold = make_split(table[~in_target], "recording", run.settings.split_seed).folds[0]
-    simulated = revalidating(table["label"], takes, fold)
-    run.audit(corpus, Split([replace(fold, test=np.flatnonzero(usable))], "recording", takes, []), "background")
+    """`corpus` is the simulation, a target of background alone, and simulated threats laid over that background.
 
-    def add(training: str, tested: np.ndarray) -> None:
-        added = Fold(np.flatnonzero(usable & ~tested), np.empty(0, int), np.flatnonzero(tested))
-        tests = [
-            TestSet(corpus, added.test, takes, _levels("background", name, training)),
-            TestSet(corpus, fold.test, takes, _levels("background", source, training)),
-        ]
-        run.add(routes, corpus, partial(_joined, simulated, lambda _: added), tests)
+    Each half of the target is tested after training on the other, as it is and with its threats.
+    """
+    table, (source, name, laid_name) = corpus.table, corpus.datasets
+    labels, takes = table["label"], groups.recordings(table)
+    target, laid = (_in(corpus, place) & table["usable"].to_numpy() for place in (1, 2))
+    fold = make_split(table[_in(corpus, 0)], "recording", run.settings.split_seed).folds[0]
+    simulated = revalidating(labels, takes, fold)
+    run.audit(corpus, Split([replace(fold, test=np.flatnonzero(target))], "recording", takes, []), "background")
 
-    add(SIMULATION, usable)
-    apart = groups.days(table) if has_days(table[usable]) else takes
-    if (half := hold_out(table["label"], apart, usable, run.settings.split_seed, 0.5)).any():
-        add(BOTH, half)
-        add(BOTH, usable & ~half)
-    else:
+    def add(training: str, draw: Draw, tested: np.ndarray) -> None:
+        rows = {name: np.flatnonzero(target & tested), laid_name: np.flatnonzero(laid & tested), source: fold.test}
+        tests = [TestSet(corpus, own, takes, _levels("background", data, training)) for data, own in rows.items()]
+        run.add(routes, corpus, draw, tests)
+
+    add(SIMULATION, simulated, target | laid)
+    apart = groups.days(table) if has_days(table[target]) else takes
+    half = np.isin(apart, apart[hold_out(labels, apart, target, run.settings.split_seed, 0.5)])
+    if not half.any():
         run.note(f"{name} is one recording, so none of it can be added to the training data.")
+        return
+    for tested in (half, ~half):
+        added = Fold(np.flatnonzero(target & ~tested), np.empty(0, int), np.flatnonzero(target & tested))
+        add(BOTH, partial(_joined, simulated, fixed(added)), tested)
+        add(OVERLAID, partial(few_shot, labels, takes, laid & ~tested, added.test, len(table)), tested)
 
 
 def has_days(table: pd.DataFrame) -> bool:
@@ -101,8 +105,9 @@ def has_days(table: pd.DataFrame) -> bool:
     return bool((table["day"][labelled] != "").all() and len(set(groups.days(table)[labelled])) > 1)
 
 
-def _in_second(corpus: Corpus) -> np.ndarray:
-    return (corpus.table["dataset"] == list(corpus.datasets)[1]).to_numpy()
+def _in(corpus: Corpus, place: int) -> np.ndarray:
+    """Which rows are of the dataset at this place."""
+    return (corpus.table["dataset"] == list(corpus.datasets)[place]).to_numpy()
 
 
 def _joined(first: Draw, second: Draw, seed: int) -> Fold:

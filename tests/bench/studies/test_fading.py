@@ -5,10 +5,12 @@ from hypothesis import strategies as st
 
 import sagnac
 from sagnac.bench.evaluation.scores import select
+from sagnac.bench.report.fading import WITH_LOOP, loop_gains
 from sagnac.bench.report.study import with_gap
 from sagnac.bench.studies.bridge import bridge, sound_points
 from sagnac.bench.studies.fading import ARMS, FadingSettings, loop_cases
 from sagnac.bench.studies.probe import FLOOR_DB, tone_snr_db
+from sagnac.bench.studies.rarity import fade_rarity
 from sagnac.scenarios.loading import load_scenario
 
 TIME_S = np.arange(4000) / 10_000
@@ -54,10 +56,11 @@ def test_a_fade_costs_the_otdr_its_snr_and_spares_the_loop_and_the_diversity_rec
     assert loss_db["otdr"] > 25
     assert loss_db["sagnac"] == 0
     assert abs(loss_db["diversity"]) < 8
+    assert loss_db["frequencies"] > 20  # they share one polarization
 
 
 def test_weaker_coupling_costs_the_loop_as_many_decibels(fading_run):
-    snr = select(fading_run.table("snr"), arm="sagnac", depth_db=30, frequency_hz=997).set_index("sweep")["snr_db"]
+    snr = select(fading_run.table("snr"), arm="sagnac", frequency_hz=997).groupby("sweep")["snr_db"].mean()
     assert snr["depth"] - snr["loop"] == pytest.approx(30, abs=3)
 
 
@@ -73,7 +76,7 @@ def test_conditions_change_only_what_they_name(fading_run):
     loop = scores.query("arm == 'sagnac' and sweep != 'loop'").groupby(["severity", "sweep"])["p_knock"].agg(tuple)
     otdr = scores.query("arm == 'otdr'").groupby(["severity", "sweep"])["p_knock"].agg(tuple)
     assert (len(loop), loop.nunique()) == (3, 1)
-    assert otdr[0.5, "depth"] == otdr[0.5, "loop"]
+    assert otdr[1, "severity"] == otdr[1, "loop"]
     assert otdr.nunique() == 3
 
 
@@ -95,18 +98,31 @@ def test_a_gap_is_the_rows_score_minus_its_rivals(fading_run, versus):
     assert (others["gap_low"] <= others["gap_high"]).all()
 
 
+def test_the_loops_gain_is_over_the_same_otdr_without_it(fading_run):
+    accuracy = select(fading_run.results, sweep="depth").set_index("arm")["accuracy"]
+    gains = select(loop_gains(fading_run), sweep="depth").set_index("arm")["gap"]
+    expected = {both: accuracy[both] - accuracy[alone] for alone, both in WITH_LOOP.items()}
+    assert gains.to_dict() == pytest.approx(expected)
+
+
+def test_a_points_efficiency_is_uniform_and_a_longer_stretch_fades_less_often():
+    point, stretch = (fade_rarity(50, length_m, [3, 10]) for length_m in (3, 100))
+    assert (point["as_deep"] / point["stretches"]).tolist() == pytest.approx([0.5, 0.1], rel=0.15)
+    assert stretch["as_deep"][1] < point["as_deep"][1] / 10
+
+
 def test_the_saved_scenario_makes_the_dataset_again(fading_run):
     dataset = sagnac.simulate(fading_run.path / "scenarios" / "depth-30.0.toml")
     assert sagnac.data.batches.fingerprint(dataset) == fading_run.record["fingerprints"]["depth-30.0.zarr"]
     assert dataset["fade_db"].values == pytest.approx(30, abs=0.01)
 
 
-def test_each_hard_case_is_in_the_deepest_fade():
-    paper = load_scenario("paper")
-    cases = [case.applied_to(paper, 30) for case in loop_cases(paper, FadingSettings())]
-    noise, coupling, midpoint, far, ambient = cases
-    assert {case.fading.depth_db for case in cases} == {30}
-    assert ambient.interference.ambient_db == 0
-    assert (noise.loop.noise_rad_rthz, coupling.loop.coupling_db) == (3e-5, -32)
+def test_each_hard_case_is_in_natural_fading():
+    paper, settings = load_scenario("paper"), FadingSettings(ambients_db=0, severities=(0, 0.8))
+    cases = [case.applied_to(paper, 30) for case in loop_cases(paper, settings)]
+    noise, _, coupling, _, even, midpoint, _, far, ambient = cases
+    assert {(case.fading.severity, case.fading.depth_db) for case in cases} == {(0.8, None)}
+    assert ambient.interference.ambient_db == even.site.coupling_db == 0
+    assert (noise.loop.noise_rad_rthz, coupling.loop.coupling_db) == (3e-5, -30)
     assert midpoint.events.position_m == (4900, 5100)
     assert (far.interference.probability, far.interference.strength_db) == (1, (30, 30))

@@ -5,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score, precision_score
 
+import sagnac
 from sagnac.bench.evaluation.scores import row_numbers, score_predictions, select
 from sagnac.bench.studies.draws import Tail
 from sagnac.bench.studies.long_tail import LongTailSettings, with_precision
+from tests.bench.studies.tiny import long_tail_data, long_tail_settings
 from tests.synthetic import CLASSES
 
 
@@ -100,7 +102,14 @@ def test_counts_add_up_and_never_fall_short_of_the_ratio(ratio, spread, n_threat
     assert sum(counts) * ratio <= background + 1e-6 < (sum(counts) + 1) * (ratio + 1) - sum(counts) + 1e-6
 
 
+def test_a_further_route_runs_at_the_highest_ratio_alone():
+    settings = long_tail_settings(ratios=[1, 8], remedies="plain", control=False, draws=1, highest_routes="mpe-zcr-svm")
+    run = sagnac.study("long-tail", long_tail_data(), routes="stft-svm", settings=settings)
+    rows = run.results[["ratio", "route", "remedy"]].to_numpy().tolist()
+    assert rows == [[1, "stft-svm", "plain"], [8, "stft-svm", "plain"], [8, "mpe-zcr-svm", "plain"]]
+
+
 def test_one_training_key_leaves_the_studys_other_defaults():
     changed = LongTailSettings.model_validate({"training": {"learning_rate": 0.01}, "ratios": "100, 1"})
-    assert changed.training.epochs == LongTailSettings().training.epochs
+    assert changed.segments == LongTailSettings().segments
     assert changed.ratios == (1, 100)

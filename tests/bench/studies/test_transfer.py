@@ -46,10 +46,20 @@ def test_background_alone_gets_its_false_alarms_and_is_never_simulated_again(tra
     for training, rows in given.groupby("training"):
         assert sorted(rows.query("seed == 1")["segment"]) == list(range(12))
         assert results.at[training, "nar"] == pytest.approx((rows["predicted"] != "background").mean())
-    assert len(results) == 2
+    assert len(results) == 3
     assert results[["macro_f1", "fnr"]].isna().all(axis=None)
-    simulated = transfer_run.splits.query("dataset != 'dataset.zarr'")
+    simulated = transfer_run.splits.query("dataset in ['simulation.zarr', 'other-site.zarr']")
     assert set(simulated["recording"]).isdisjoint(background["recording"].values)
+
+
+def test_threats_over_one_half_of_the_background_are_tested_on_the_other(transfer_run, background):
+    splits = sides(transfer_run, training="threats over target").query("dataset != 'simulation.zarr'")
+    learnt = splits.query("part != 'test'")
+    assert set(learnt["dataset"]) == {"threats-over-target.zarr"}
+    assert set(learnt["recording"]) == set(background["recording"].values)
+    assert (splits["part"] == "test").groupby([splits["fold"], splits["day"]]).nunique().max() == 1
+    tested = select(transfer_run.predictions, tested_on="threats-over-target.zarr", seed=0).groupby("training")
+    assert [sorted(segments) for _, segments in tested["segment"]] == [list(range(36))] * 3
 
 
 def test_a_saving_is_read_between_the_steps_of_the_curve():

@@ -16,9 +16,9 @@ FADING = SIMULATED | {
     "depths_db": 30,
     "loop_noises_rad_rthz": [],
     "loop_couplings_db": -30,
+    "unevenness_db": [],
     "midpoint_distances_m": [],
     "interferences_db": [],
-    "ambients_db": [],
 }
 TRANSFER = SIMULATED | {"segments": 36, "site_segments": 72, "steps": [2, 4, 50], "folds": 2, "draws": 2}
 
