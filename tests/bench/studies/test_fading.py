@@ -123,6 +123,6 @@ def test_each_hard_case_is_in_natural_fading():
     noise, _, coupling, _, even, midpoint, _, far, ambient = cases
     assert {(case.fading.severity, case.fading.depth_db) for case in cases} == {(0.8, None)}
     assert ambient.interference.ambient_db == even.site.coupling_db == 0
-    assert (noise.loop.noise_rad_rthz, coupling.loop.coupling_db) == (3e-5, -30)
+    assert (noise.loop.noise_rad_rthz, coupling.loop.coupling_db) == (3e-5, -10)
     assert midpoint.events.position_m == (4900, 5100)
     assert (far.interference.probability, far.interference.strength_db) == (1, (30, 30))
