@@ -15,7 +15,7 @@ from sagnac.bench.report.columns import (
     varied,
 )
 from sagnac.bench.report.page import Page
-from sagnac.figures.panels import Panel, panel_figure
+from sagnac.figures.content import Drawing, Panel
 
 _CURVES_A_PANEL = 10
 _PANELS_A_FIGURE = 12
@@ -113,5 +113,5 @@ def _add_curves(page: Page, run: Run, curves: pd.DataFrame, nar: float, least: f
             for place, (title, series) in enumerate(shown[part[0] : part[-1] + 1])
         ]
         height_in = 3.4 if len(own) <= 2 else 2.2
-        figure = panel_figure(own, columns=across, share_y=True, height_in=height_in, order=order)
+        figure = Drawing("panels:panel_figure", own, columns=across, share_y=True, height_in=height_in, order=order)
         page.figure(f"alarms_{number + 1}" if number else "alarms", figure, caption)

@@ -30,7 +30,7 @@ from sagnac.bench.report.method import add_audit, add_method, benchmark_facts, c
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
 from sagnac.bench.report.training import add_training
-from sagnac.figures.panels import Estimates, forest_figure
+from sagnac.figures.content import Drawing, Estimates
 
 
 def write_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
@@ -88,7 +88,7 @@ def add_results(page: Page, record: RunRecord, results: pd.DataFrame, prediction
     panels = [_estimates(table, metric) for metric in METRICS if table[metric].notna().any()]
     page.figure(
         "trade_offs",
-        forest_figure(table["route"].tolist(), panels, OURS, paper.MARK),
+        Drawing("panels:forest_figure", table["route"].tolist(), panels, OURS, paper.MARK),
         f"Each route's scores, with {LEVEL:.0%} intervals, {_basis(record)}",
     )
 

@@ -7,8 +7,7 @@ from sagnac.bench.evaluation import metrics, statistics
 from sagnac.bench.evaluation.run import RunRecord
 from sagnac.bench.report.columns import listed, number, percent, percent_series, plural, seeds_note, text
 from sagnac.bench.report.page import Page
-from sagnac.figures.grids import grid_figure
-from sagnac.figures.panels import Panel, panel_figure
+from sagnac.figures.content import Drawing, Panel
 
 _SCORES = {"precision": "Precision (%)", "recall": "Recall (%)", "f1": "F1 (%)"}
 
@@ -45,7 +44,7 @@ def _add_scores(page: Page, record: RunRecord, predictions: pd.DataFrame) -> Non
     )
     page.figure(
         "class_scores",
-        grid_figure(grids, routes, classes),
+        Drawing("grids:grid_figure", grids, routes, classes),
         f"Precision, recall and F1 of each class on the test data.{seeds_note(record)}{undefined}",
     )
     columns = [
@@ -81,9 +80,10 @@ def _add_confusions(page: Page, record: RunRecord, predictions: pd.DataFrame) ->
     sizes = next(iter(counts.values())).sum(1)
     shares = {route: 100 * matrix[sizes > 0] / sizes[sizes > 0, None] for route, matrix in counts.items()}
     tested = [f"{name} ({size:,.0f})" for name, size in zip(classes, sizes, strict=True) if size]
+    labels = "True class (test segments)", "Predicted class"
     page.figure(
         "confusions",
-        grid_figure(shares, tested, classes, "True class (test segments)", "Predicted class", blank_zero=True),
+        Drawing("grids:grid_figure", shares, tested, classes, *labels, blank_zero=True),
         f"Confusion matrices, in percent of each true class.{seeds_note(record)} "
         "The counts are in tables/confusions.csv.",
     )
@@ -120,7 +120,7 @@ def add_calibration(page: Page, record: RunRecord, results: pd.DataFrame, predic
         ]
         page.figure(
             "calibration",
-            panel_figure(panels, height_in=3.2, order=order),
+            Drawing("panels:panel_figure", panels, height_in=3.2, order=order),
             f"Accuracy in {n_bins} bins of confidence. A route below the grey line is overconfident. The left "
             f"panel leaves out bins of fewer than {MIN_SEGMENTS} segments.{seeds_note(record)}",
         )

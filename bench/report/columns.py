@@ -3,15 +3,13 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from sagnac.bench.evaluation.metrics import METRICS
 from sagnac.bench.evaluation.run import RunRecord
-
-if TYPE_CHECKING:
-    from sagnac.figures.panels import Series
+from sagnac.figures.content import Series
 
 
 def plural(noun: str) -> str:
@@ -161,10 +159,8 @@ def _written(value: Any, spec: str, scale: float) -> str:
     return written.replace("-", "−")
 
 
-def percent_series(frame: pd.DataFrame, x: str, y: str, by: str | None = "route") -> list["Series"]:
+def percent_series(frame: pd.DataFrame, x: str, y: str, by: str | None = "route") -> list[Series]:
     """A series for each value of `by`: the fractions `y` in percent, within `Y_low` and `Y_high` where given."""
-    from sagnac.figures.panels import Series  # Matplotlib is slow to load
-
     keys = [key for key in (y, f"{y}_low", f"{y}_high") if key in frame]
     groups = [("", frame)] if by is None else frame.groupby(by, sort=False)
-    return [Series(str(label), rows[x].to_numpy(), *(100 * rows[key] for key in keys)) for label, rows in groups]
+    return [Series(str(label), rows[x].to_numpy(), *100 * rows[keys].to_numpy().T) for label, rows in groups]

@@ -23,7 +23,7 @@ from sagnac.bench.report.columns import (
 from sagnac.bench.report.data import segments_used
 from sagnac.bench.report.page import Page
 from sagnac.data.truth import truth_table
-from sagnac.figures.panels import Panel, Series, panel_figure
+from sagnac.figures.content import Drawing, Panel, Series
 
 FADE_EDGES_DB = (1.0, 3.0, 6.0, 10.0, 20.0)
 SNR_STEP_DB = 10
@@ -56,7 +56,8 @@ def add_days_and_recordings(
         pooled = " Each route is pooled over the study's rows." * (len(factors) > 1)
         caption = f"Accuracy on the test data by {' and by '.join(drawn)}, without intervals.{pooled}"
         panels = [_unit_panel(tables[unit], unit) for unit in drawn]
-        figure = panel_figure(panels, lines=False, columns=1, height_in=2.7, order=list(rows["route"].unique()))
+        routes = list(rows["route"].unique())
+        figure = Drawing("panels:panel_figure", panels, lines=False, columns=1, height_in=2.7, order=routes)
         page.figure("days_and_recordings", figure, caption + seeds_note(record))
     for unit, table in tables.items():
         columns = [text(unit, unit.capitalize()), text("classes", "Classes"), *factor_columns(names)]
@@ -188,7 +189,7 @@ def _add_scores(page: Page, record: RunRecord, tables: Mapping[str, pd.DataFrame
         panels.append(Panel(series, f"By {_NAMES[key]}", y_label="Accuracy (%)", y_limits=(-4, 104)))
     page.figure(
         "conditions",
-        panel_figure(panels, lines=False, columns=1, height_in=2.2),
+        Drawing("panels:panel_figure", panels, lines=False, columns=1, height_in=2.2),
         f"Accuracy under each condition, with 95% intervals; n counts test segments.{seeds_note(record)}",
     )
     for key, table in tables.items():

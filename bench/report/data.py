@@ -13,7 +13,7 @@ from sagnac.bench.report.origin import KINDS, assumptions, classes_of, contents,
 from sagnac.bench.report.page import Page
 from sagnac.bench.signals.portraits import Viewer
 from sagnac.data.schema import is_simulated, segment_table
-from sagnac.figures.signals import MOST_FULL_TILES, contact_sheet
+from sagnac.figures.content import MOST_FULL_TILES, Drawing
 
 Datasets = Mapping[str, xr.Dataset]
 
@@ -115,7 +115,7 @@ def _add_classes(page: Page, file: str, name: str, dataset: xr.Dataset) -> None:
     which = "each class" if classes == header.classes else f"the first {counted(len(classes), 'class')}"
     chosen = " Each is the upper quartile in activity of a few." * (among > 1)
     caption = f"One segment of {which} in {name}.{chosen}{f' {_HOW_DRAWN}' * full}"
-    figure = contact_sheet(portraits, header.sample_rate_hz is not None)
+    figure = Drawing("signals:contact_sheet", portraits, header.sample_rate_hz is not None)
     page.figure(file, figure, caption, routes=(), origin=KINDS[is_simulated(dataset)].capitalize())
 
 
@@ -175,5 +175,5 @@ def _draw_mistakes(page: Page, table: pd.DataFrame, datasets: Datasets) -> bool:
         "The routes' most confident mistakes in turn, each segment once, under its source. "
         f"{_HOW_DRAWN} “sagnac plot --segment N” draws one in full."
     )
-    page.figure("mistakes", contact_sheet(portraits, header.sample_rate_hz is not None), caption)
+    page.figure("mistakes", Drawing("signals:contact_sheet", portraits, header.sample_rate_hz is not None), caption)
     return True

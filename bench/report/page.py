@@ -4,20 +4,22 @@ import base64
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import pandas as pd
-from matplotlib.figure import Figure
 
 from sagnac.bench.evaluation.run import RECORD, Run, RunRecord
 from sagnac.bench.evaluation.statistics import LEVEL
 from sagnac.bench.report.columns import Column, counted, listed
 from sagnac.bench.report.origin import origin as origin_of
 from sagnac.bench.report.table import Table
-from sagnac.figures.pool import Export, finish_exports
-from sagnac.figures.style import warn_of_missing_font
+from sagnac.figures.content import Drawing
+from sagnac.figures.pool import Export, Picture
 from sagnac.tables import write_csv
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MEDIA_TYPES = {".png": "image/png", ".svg": "image/svg+xml"}
 _SCREEN_PIXELS_AN_INCH = 100
@@ -110,17 +112,21 @@ class Page:
         write_csv(frame, self._file("tables", f"{name}.csv"))
 
     def figure(
-        self, name: str, figure: Figure, caption: str, *, origin: str | None = None, routes: Sequence[str] | None = None
+        self,
+        name: str,
+        figure: "Figure | Drawing",
+        caption: str,
+        *,
+        origin: str | None = None,
+        routes: Sequence[str] | None = None,
     ) -> None:
         """Also `figures/NAME.png`, `.pdf` and `.svg`, once the page is written. `figure` must not change after this."""
         origin = self.origin if origin is None else origin
         footnote = _joined(f"{origin}." * bool(origin), _named(self.routes if routes is None else routes))
-        width = round(figure.get_figwidth() * _SCREEN_PIXELS_AN_INCH)
         self._exports[name] = Export(figure, footnote, self._file("figures", name))
-        self._add("figure", name=name, width=width, caption=_opened(origin, caption))
+        self._add("figure", name=name, caption=_opened(origin, caption))
 
     def write(self) -> Path:
-        sources = dict(zip(self._exports, map(_embedded, finish_exports([*self._exports.values()])), strict=True))
         environment = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).parent),
             autoescape=True,
@@ -128,7 +134,9 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        html = environment.get_template("page.html").render(page=self, blocks=self._blocks, sources=sources)
+        template = environment.get_template("page.html")
+        images = {name: _embedded(export.result()) for name, export in self._exports.items()}
+        html = template.render(page=self, blocks=self._blocks, images=images)
         (self.folder / "report.html").write_text(html, encoding="utf-8")
         return self.folder / "report.html"
 
@@ -140,10 +148,13 @@ class Page:
         return self.folder / folder / name
 
 
-def _embedded(picture: Path) -> str:
-    if picture.suffix == ".svg":
+def _embedded(picture: Picture) -> dict[str, str | int]:
+    if picture.file.suffix == ".svg":
+        from sagnac.figures.style import warn_of_missing_font  # Matplotlib is slow to load
+
         warn_of_missing_font()
-    return f"data:{_MEDIA_TYPES[picture.suffix]};base64,{base64.b64encode(picture.read_bytes()).decode()}"
+    source = f"data:{_MEDIA_TYPES[picture.file.suffix]};base64,{base64.b64encode(picture.file.read_bytes()).decode()}"
+    return {"source": source, "width": round(picture.width_in * _SCREEN_PIXELS_AN_INCH)}
 
 
 def _opened(origin: str, caption: str) -> str:

@@ -1,15 +1,12 @@
 """The published figures of the paper that this benchmark follows. They come from other data, and always say so."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from sagnac.bench.evaluation.metrics import METRICS
 from sagnac.bench.report.columns import BRANCH_COLUMNS, METRIC_NAMES, Column, number
-
-if TYPE_CHECKING:  # a search of groupings needs the tables, and should not wait for Matplotlib
-    from sagnac.bench.report.page import Page
+from sagnac.bench.report.page import Page
 
 TITLE = (
     "Sagnac-Assisted Enhanced φ-OTDR for Distributed Acoustic Sensing: A Standardized Benchmark and Engineering "
@@ -60,7 +57,7 @@ def paper_columns() -> list[Column]:
     return [number(f"paper_{name}", f"{METRIC_NAMES[name]} (%)", ".2f", MARK, scale=100) for name in METRICS]
 
 
-def add_table_4(page: "Page") -> None:
+def add_table_4(page: Page) -> None:
     """The paper's groupings with its figures alone."""
     columns = [number("paper_rank", "Rank"), *BRANCH_COLUMNS, *paper_columns()]
     caption = f"Table 4 of {CITED}, as published: five ways to halve its 12 channels."

@@ -7,7 +7,7 @@ from sagnac.bench.report import paper
 from sagnac.bench.report.columns import duration, number, percent, text
 from sagnac.bench.report.page import Page
 from sagnac.bench.routes.registry import RouteSpec
-from sagnac.figures.panels import Panel, Series, panel_figure
+from sagnac.figures.content import Drawing, Panel, Series
 
 _CURVES = {
     "train_loss": ("Training loss", 1),
@@ -39,7 +39,7 @@ def add_training(
         caption = (
             f"Training curves.{spread} Losses are before calibration, and the epoch that is kept need not be the last."
         )
-        page.figure("training", panel_figure(panels, order=list(record.routes)), caption)
+        page.figure("training", Drawing("panels:panel_figure", panels, order=list(record.routes)), caption)
 
 
 def _add_costs(page: Page, record: RunRecord, results: pd.DataFrame, curves: pd.DataFrame) -> None:
@@ -76,5 +76,5 @@ def curve_series(curves: pd.DataFrame, key: str, scale: float) -> list[Series]:
     series = []
     for route, rows in curves.dropna(subset=["epoch", key]).groupby("route", sort=False):
         spread = scale * rows.groupby("epoch")[key].agg(["median", "min", "max"])
-        series.append(Series(route, spread.index, spread["median"], spread["min"], spread["max"]))
+        series.append(Series(route, spread.index.to_numpy(), *spread.to_numpy().T))
     return series

@@ -18,7 +18,7 @@ from scipy.fft import irfft, next_fast_len, rfft
 
 from sagnac.data import schema
 from sagnac.errors import SagnacError
-from sagnac.figures.signals import Portrait, Trace
+from sagnac.figures.content import Portrait, Trace
 
 Range = tuple[float | None, float | None]
 """None leaves that end open."""

@@ -90,7 +90,7 @@ def _plan(
 
 
 def _report(corpus: Corpus, run: Run) -> None:
-    from sagnac.bench.report.benchmark import write_report  # Matplotlib is slow to load
+    from sagnac.bench.report.benchmark import write_report  # a mistake is refused sooner without it
 
     write_report(run, corpus.datasets)
 

@@ -3,16 +3,15 @@
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
-from numpy.typing import ArrayLike
 
+from sagnac.figures.content import Estimates, Panel, Series
 from sagnac.figures.style import PALETTE, colour, new_figure, shorten
 
 WIDTH_IN = 10.0
@@ -20,35 +19,6 @@ _MARKERS = "osD^vPX<>*h"
 _DASHES = ("-", "--", "-.", ":")
 _MOST_MARKED_POINTS = 15
 _LETTERS_AN_INCH = 13
-
-
-@dataclass(frozen=True)
-class Series:
-    label: str
-    x: ArrayLike
-    """Numbers, or the names of categories."""
-    y: ArrayLike
-    low: ArrayLike | None = None
-    high: ArrayLike | None = None
-
-
-@dataclass(frozen=True)
-class Panel:
-    series: Sequence[Series]
-    title: str = ""
-    x_label: str = ""
-    y_label: str = ""
-    x_limits: tuple[float, float] | None = None
-    y_limits: tuple[float, float] | None = None
-    log_x: bool = False
-    level: float | None = None
-    """The height of a grey line to compare with, such as zero or chance."""
-    diagonal: bool = False
-    """A grey line on which y equals x."""
-    steps: bool = False
-    """Each y holds until the next x, on a line even among panels of points."""
-    mark: float | None = None
-    """The place of an upright grey line, such as a target."""
 
 
 def panel_figure(
@@ -156,16 +126,6 @@ def _name_ticks(axes: Axes, names: Sequence[str], width_in: float) -> None:
 
 _OURS = {"color": colour(0), "marker": "o", "markersize": 5}
 _REFERENCE = {"color": colour(1), "marker": "D", "markersize": 4.5, "markerfacecolor": "none"}
-
-
-class Estimates(NamedTuple):
-    """Percentages, one for each name. NaN is left out."""
-
-    title: str
-    value: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    reference: np.ndarray
 
 
 def forest_figure(names: Sequence[str], panels: Sequence[Estimates], label: str, reference_label: str) -> Figure:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import NullLocator
 
+from sagnac.figures.content import MOST_FULL_TILES, Portrait, Trace
 from sagnac.figures.style import PALETTE, SEQUENTIAL_COLOURS, colour, new_figure, new_sheet, shorten
 
 if TYPE_CHECKING:
@@ -24,35 +24,6 @@ _SPECTROGRAM_RANGE_DB = 60
 _LEAST_RANGE_DB = 12
 _LONGEST_TITLE = 48
 _LEVEL = "dB over the noise"
-
-
-@dataclass(frozen=True)
-class Trace:
-    """One channel, reduced to columns of time."""
-
-    name: str
-    low: Float[np.ndarray, " column"]
-    high: Float[np.ndarray, " column"]
-    power_db: Float[np.ndarray, "row frame"]
-    frequencies: Float[np.ndarray, " row+1"]
-    """The edges of those rows."""
-
-
-@dataclass(frozen=True)
-class Portrait:
-    """One segment, reduced to what a figure can show."""
-
-    title: str
-    level_db: Float[np.ndarray, "row frame"]
-    """Power over each channel's noise."""
-    n_channels: int
-    span: tuple[float, float]
-    frames_span: tuple[float, float]
-    """The part of `span` that the frames stand for."""
-    traces: Sequence[Trace]
-    """A φ-OTDR channel and then, if there is one, the Sagnac signal."""
-    fibre_m: tuple[float, float] | None = None
-    """The near edge of the first channel and the far edge of the last."""
 
 
 def draw_portraits(portraits: Sequence[Portrait], in_seconds: bool, quantity: str, title: str) -> Figure:
@@ -140,8 +111,6 @@ _SHEET_IN = 10.0
 _MARGIN_IN = 0.8
 _GAP_IN = 0.1
 _LINE_IN = 0.135
-MOST_FULL_TILES = 24
-"""More portraits than this are drawn small, as waterfalls under one line."""
 
 
 def contact_sheet(portraits: Sequence[Portrait], in_seconds: bool) -> Figure:

@@ -18,12 +18,14 @@ is_command = False
 
 
 def become_command() -> None:
-    """Call this first, before JAX loads."""
+    """Call this first, before NumPy and JAX load."""
     global is_command
     is_command = True
     exempt_modules_from_collection()
     keep_compiled_code(cache_root() / "compiled")
     share_gpu()
+    # After each product, OpenBLAS's threads spin for 2 ** N cycles. By default N is 28, which keeps every core busy.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
 
 def cache_root() -> Path:

@@ -4,7 +4,7 @@ from matplotlib.text import Text
 from PIL import Image
 
 from sagnac.figures import export, pool
-from sagnac.figures.panels import Panel, Series, panel_figure
+from sagnac.figures.content import Drawing, Panel, Series
 from sagnac.figures.style import new_figure
 
 
@@ -14,8 +14,9 @@ def whole(full_figures):
         yield
 
 
-def figure():
-    return panel_figure([Panel([Series("AV Type", [1, 100], [-1, 2])], "φ ≥ 3 µrad/√Hz", "Wavy", log_x=True)])
+DRAWING = Drawing(
+    "panels:panel_figure", [Panel([Series("AV Type", [1, 100], [-1, 2])], "φ ≥ 3 µrad/√Hz", "Wavy", log_x=True)]
+)
 
 
 def pixels(path):
@@ -27,7 +28,7 @@ def fonts(figure):
 
 
 def test_the_small_font_draws_what_the_whole_one_does(tmp_path, monkeypatch):
-    small, whole = figure(), figure()
+    small, whole = DRAWING.draw(), DRAWING.draw()
     export.export_figure(small, "Simulated data.", tmp_path / "small")
     monkeypatch.setattr(export, "_COMMON_LETTERS", frozenset())
     export.export_figure(whole, "Simulated data.", tmp_path / "whole")
@@ -44,22 +45,24 @@ def test_another_alphabet_gets_the_whole_font_even_on_an_axis(tmp_path):
 
 @pytest.fixture
 def started(monkeypatch):
-    for name, value in {"PROCESSES": 1, "_feeders": None, "_idle": pool.SimpleQueue()}.items():
+    for name, value in {"CORES": 2, "MAX_PROCESSES": 1, "_feeders": None, "_idle": pool.SimpleQueue()}.items():
         monkeypatch.setattr(pool, name, value)
     monkeypatch.setattr(pool.process, "is_command", True)
     pool.start_pool()
 
 
 def test_the_pool_draws_the_same_files_and_what_it_fails_at_is_drawn_here(started, tmp_path):
-    def exported(stem):
-        job = pool.Export(figure(), "Simulated data.", tmp_path / stem)
+    def exported(stem, figure=DRAWING):
+        job = pool.Export(figure, "Simulated data.", tmp_path / stem)
         failure = job.in_pool.exception()
-        return failure, *pool.finish_exports([job])
+        return failure, job.result().file
 
     assert exported("there") == (None, tmp_path / "there.png")
+    assert exported("drawn", DRAWING.draw()) == (None, tmp_path / "drawn.png")
     assert (tmp_path / "there.pdf").exists()
     with pytest.raises(FileNotFoundError, match="missing"):
         exported("missing/folder")
     failure, here = exported("here")
     assert failure is not None
-    np.testing.assert_array_equal(pixels(here), pixels(tmp_path / "there.png"))
+    for name in ("there.png", "drawn.png"):
+        np.testing.assert_array_equal(pixels(here), pixels(tmp_path / name))

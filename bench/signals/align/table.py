@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from sagnac.bench.signals.align.lags import Engine
 
 ENGINES = ("float", "fixed", "rtl")
+BATCH_BYTES = 8 << 20
+"""Small, so that each batch reuses the memory of the last and the threads finish together."""
 
 _log = logging.getLogger("sagnac")
 
@@ -55,7 +57,7 @@ def align(
     path = None if output is None else Path(output).expanduser()
     with nullcontext() if path is None else building_file(path, overwrite, "align", inputs=[source]) as draft:
         work = partial(_align_batch, source, header.quantity, chosen, correlator)
-        batches = run_units(work, batch_slices(source), "Aligning", threads=2)
+        batches = run_units(work, batch_slices(source, BATCH_BYTES), "Aligning", threads=2)
         table = pd.concat(batches, ignore_index=True).rename_axis("segment").reset_index()
         if draft is not None:
             write_csv(table, draft)

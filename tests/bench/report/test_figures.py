@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
+from sagnac.figures.content import Estimates, Panel, Series
 from sagnac.figures.grids import grid_figure
-from sagnac.figures.panels import WIDTH_IN, Estimates, Panel, Series, forest_figure, look, panel_figure
+from sagnac.figures.panels import WIDTH_IN, forest_figure, look, panel_figure
 
 
 def test_a_route_looks_the_same_in_every_figure_and_twelve_all_differ():
