@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import xarray as xr
 
 from sagnac.data import schema
 from sagnac.errors import SagnacError
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from sagnac.bench.signals.portraits import Range, Viewer
 
 MAX_ROWS = 24
+FORMATS = ("png", "svg", "pdf")
 
 
 def plot(
@@ -35,36 +37,39 @@ def plot(
     is one. `band` is (low, high) in Hz and `span` is (start, end) in seconds from the segment's start; None leaves an
     end open. Without a sample rate they are in cycles a sample and in samples.
     """
-    source = schema.open_dataset(dataset)  # before Matplotlib, which is slow to load
-    from sagnac.bench.signals.portraits import Viewer
-    from sagnac.figures.style import FORMATS, save_figure
-
+    source = schema.open_dataset(dataset)
     if output is None:
-        return _draw(Viewer(source, band, span), segments, channel)
+        return _draw(source, segments, channel, band, span)
     path = Path(output).expanduser()
     if path.suffix[1:].casefold() not in FORMATS:
         raise SagnacError(f"{path}: its extension names no image format; end it in .{', .'.join(FORMATS)}")
     with building_file(path, overwrite, "plot", inputs=[dataset]) as draft:
-        figure = _draw(Viewer(source, band, span), segments, channel)
+        figure = _draw(source, segments, channel, band, span)
+        from sagnac.figures.style import save_figure
+
         save_figure(figure, draft, dpi=100)
     return figure
 
 
-def _draw(viewer: "Viewer", segments: Sequence[int] | None, channel: int | None) -> "Figure":
-    from sagnac.figures.signals import draw_portraits
-
-    header, given = viewer.header, [] if segments is None else np.ravel(segments).tolist()
+def _draw(
+    dataset: xr.Dataset, segments: Sequence[int] | None, channel: int | None, band: "Range | None", span: "Range | None"
+) -> "Figure":
+    header, given = schema.describe(dataset), [] if segments is None else np.ravel(segments).tolist()
     if len(given) > MAX_ROWS:
         raise SagnacError(f"--segment is given {len(given)} times, and a figure has room for {MAX_ROWS}")
     _check("--segment", given, header.n_segments)
     _check("--channel", [] if channel is None else [channel], header.n_channels)
+    from sagnac.bench.signals.portraits import Viewer  # SciPy and Matplotlib are slow to load
+    from sagnac.figures.signals import draw_portraits
+
+    viewer = Viewer(dataset, band, span)
     portraits = [
         viewer.portrait(segment, f"{viewer.table['label'][segment] or 'unlabelled'}, segment {segment}", channel)
         for segment in given or _examples(viewer)
     ]
     quantity = "value" if header.quantity == schema.UNKNOWN else header.quantity.replace("_", " ")
     quantity += f" ({header.units})" * (header.units != schema.UNKNOWN and len(header.units) <= 10)
-    title = schema.name_of(viewer.dataset) + " (simulated)" * schema.is_simulated(viewer.dataset)
+    title = schema.name_of(dataset) + " (simulated)" * schema.is_simulated(dataset)
     return draw_portraits(portraits, header.sample_rate_hz is not None, quantity, title)
 
 

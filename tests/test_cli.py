@@ -62,6 +62,8 @@ MISTAKES = {
     "grouping DATA -o out --set grouping.finalist=2": "grouping.finalist is not a setting",
     "calibrate lost.zarr -o out.toml": "lost.zarr: no such dataset",
     "plot lost.zarr -o out.png": "lost.zarr: no such dataset",
+    "plot DATA -o out.jpeg": "its extension names no image format",
+    "plot DATA -o out.png --segment 999": "--segment is 999",
     "info lost.zarr": "lost.zarr: no such dataset",
 }
 

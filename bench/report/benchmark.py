@@ -32,6 +32,9 @@ from sagnac.bench.report.page import Page
 from sagnac.bench.report.training import add_training
 from sagnac.figures.content import Drawing, Estimates
 
+OURS = "This run"
+FEW_UNITS = 5
+
 
 def write_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
     """Write `report.html`, `tables/` and `figures/` from the run's tables and record."""
@@ -57,10 +60,6 @@ def write_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
         add_training(page, record, results, run.table("curves"), run.table("cells"))
     add_method(page, record, benchmark_facts(record))
     page.write()
-
-
-OURS = "This run"
-FEW_UNITS = 5
 
 
 def add_results(page: Page, record: RunRecord, results: pd.DataFrame, predictions: pd.DataFrame) -> None:

@@ -10,6 +10,9 @@ from sagnac.bench.report.page import Page
 from sagnac.figures.content import Drawing, Panel
 
 _SCORES = {"precision": "Precision (%)", "recall": "Recall (%)", "f1": "F1 (%)"}
+MIN_SEGMENTS = 5
+_SEGMENTS_FOR_TEN_BINS = 500
+_FULL_RANGE = (-3, 103)
 
 
 def add_classes(page: Page, record: RunRecord, predictions: pd.DataFrame) -> None:
@@ -87,11 +90,6 @@ def _add_confusions(page: Page, record: RunRecord, predictions: pd.DataFrame) ->
         f"Confusion matrices, in percent of each true class.{seeds_note(record)} "
         "The counts are in tables/confusions.csv.",
     )
-
-
-MIN_SEGMENTS = 5
-_SEGMENTS_FOR_TEN_BINS = 500
-_FULL_RANGE = (-3, 103)
 
 
 def add_calibration(page: Page, record: RunRecord, results: pd.DataFrame, predictions: pd.DataFrame) -> None:

@@ -11,6 +11,13 @@ from sagnac.bench.evaluation.metrics import METRICS
 from sagnac.bench.evaluation.run import RunRecord
 from sagnac.figures.content import Series
 
+NOT_APPLICABLE = "not applicable"
+ABSENT = "–"
+METRIC_NAMES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "nar": "NAR", "fnr": "FNR"}
+NEED_BACKGROUND = ("nar", "fnr")
+
+Row = Mapping[str, Any]
+
 
 def plural(noun: str) -> str:
     """`days`, `classes`, `blocks of time`."""
@@ -33,14 +40,6 @@ def seeds_note(record: RunRecord) -> str:
     if record.kind not in ("bench", "grouping"):  # elsewhere, each row has its own number
         return " A row with several seeds shows their mean." * (len(record.seeds) > 1)
     return f" Mean of {len(record.seeds)} seeds." if len(record.seeds) > 1 else ""
-
-
-NOT_APPLICABLE = "not applicable"
-ABSENT = "–"
-METRIC_NAMES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "nar": "NAR", "fnr": "FNR"}
-NEED_BACKGROUND = ("nar", "fnr")
-
-Row = Mapping[str, Any]
 
 
 class Cell(NamedTuple):
@@ -163,4 +162,4 @@ def percent_series(frame: pd.DataFrame, x: str, y: str, by: str | None = "route"
     """A series for each value of `by`: the fractions `y` in percent, within `Y_low` and `Y_high` where given."""
     keys = [key for key in (y, f"{y}_low", f"{y}_high") if key in frame]
     groups = [("", frame)] if by is None else frame.groupby(by, sort=False)
-    return [Series(str(label), rows[x].to_numpy(), *100 * rows[keys].to_numpy().T) for label, rows in groups]
+    return [Series(str(label), rows[x].to_numpy(), *(100 * rows[keys].to_numpy().T)) for label, rows in groups]

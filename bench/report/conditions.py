@@ -190,7 +190,8 @@ def _add_scores(page: Page, record: RunRecord, tables: Mapping[str, pd.DataFrame
     page.figure(
         "conditions",
         Drawing("panels:panel_figure", panels, lines=False, columns=1, height_in=2.2),
-        f"Accuracy under each condition, with 95% intervals; n counts test segments.{seeds_note(record)}",
+        f"Accuracy under each condition, with {statistics.LEVEL:.0%} intervals; n counts test segments."
+        + seeds_note(record),
     )
     for key, table in tables.items():
         columns = [

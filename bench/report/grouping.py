@@ -27,7 +27,7 @@ from sagnac.bench.report.method import add_audit, add_method, how_split, tested
 from sagnac.bench.report.names import BRANCHES
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
-from sagnac.figures.groupings import ranking_figure, screening_figure
+from sagnac.figures.content import Drawing
 
 BEST = 20
 _RANKER = "the ranking network, which stands in for fusion-cnn"
@@ -128,7 +128,8 @@ def _add_ranking(page: Page, search: Mapping[str, Any], ranked: pd.DataFrame) ->
         "Left: every score, from one seed, so that small gaps may be luck. Right: the best groupings. Channels that "
         "belong together change colour together."
     )
-    page.figure("ranking", ranking_figure(ranked["score"].to_numpy(), in_a), caption, routes=[_RANKER])
+    figure = Drawing("groupings:ranking_figure", ranked["score"].to_numpy(), in_a)
+    page.figure("ranking", figure, caption, routes=[_RANKER])
     columns = [number("rank", "Rank"), *BRANCH_COLUMNS, number("score", "Score", ".4f"), *metric_columns()]
     caption = "The best groupings of channels into two branches, by their scores on validation data."
     page.table("ranking", best, columns, caption, folded=True, routes=[_RANKER])
@@ -146,7 +147,8 @@ def _add_screening(page: Page, run: Run, ranked: pd.DataFrame) -> None:
     places = pd.MultiIndex.from_frame(means[BRANCHES])
     accuracy = trials.pivot(index=BRANCHES, columns="seed", values="accuracy").loc[places]
     both = search["method"] == "all"
-    figure = screening_figure(100 * accuracy.to_numpy(), means["score"].to_numpy() if both else None)
+    scores = means["score"].to_numpy() if both else None
+    figure = Drawing("groupings:screening_figure", 100 * accuracy.to_numpy(), scores)
     caption = "A marker for each seed, and a line joining those of one candidate."
     page.figure("screening", figure, caption)
     columns = [number("place", "Place"), *BRANCH_COLUMNS, text("name", "Name"), *metric_columns(), _SEED_SPREAD]

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from sagnac.bench.evaluation.run import Run, RunRecord
 from sagnac.bench.report.alarms import add_alarms
@@ -21,7 +20,7 @@ from sagnac.bench.report.method import add_method
 from sagnac.bench.report.origin import origin
 from sagnac.bench.report.page import Page
 from sagnac.bench.report.study import close_page, gap_text, open_page
-from sagnac.figures.panels import Panel, panel_figure
+from sagnac.figures.content import Drawing, Panel
 
 MOST_HEADLINES = 12
 _GAP = {"difference": "gap", "low": "gap_low", "high": "gap_high"}
@@ -69,18 +68,18 @@ def write_report(run: Run, datasets: Datasets) -> list[str]:
 
 def _named(table: pd.DataFrame, record: RunRecord) -> pd.DataFrame:
     """With each level as it would be typed, and for a gap `against`: the level that is subtracted."""
-    table = table.assign(**{factor: table[factor].map(_level) for factor in record.factors})
+    table = table.assign(**{factor: table[factor].map(_as_typed) for factor in record.factors})
     if "versus" not in table:
         return table
     versus = [
         level if factor in record.text_columns or level in ("True", "False") else float(level or "nan")
         for factor, level in zip(table["factor"], table["versus"], strict=True)
     ]
-    against = [f"{factor}={_level(level)}" for factor, level in zip(table["factor"], versus, strict=True)]
+    against = [f"{factor}={_as_typed(level)}" for factor, level in zip(table["factor"], versus, strict=True)]
     return table.assign(against=against)
 
 
-def _level(level: object) -> str:
+def _as_typed(level: object) -> str:
     if pd.api.types.is_bool(level) or level in ("True", "False"):
         return str(level).lower()
     return ("none" if np.isnan(level) else f"{level:.10g}") if isinstance(level, float) else str(level)
@@ -110,7 +109,7 @@ def _headlines(record: RunRecord, varied: list[str], results: pd.DataFrame, gaps
     ]
 
 
-def _figure(results: pd.DataFrame, varied: list[str], scores: dict[str, str]) -> Figure:
+def _figure(results: pd.DataFrame, varied: list[str], scores: dict[str, str]) -> Drawing:
     """The first factor runs along each panel, and the others tell its lines apart. Many lines get a row a route."""
     along, *others = varied
     lines = pd.Series([", ".join(f"{key}={row[key]}" for key in others) for row in results.to_dict("records")])
@@ -126,4 +125,4 @@ def _figure(results: pd.DataFrame, varied: list[str], scores: dict[str, str]) ->
         for route, own in rows
         for score, label in scores.items()
     ]
-    return panel_figure(panels, lines=False, columns=len(scores))
+    return Drawing("panels:panel_figure", panels, lines=False, columns=len(scores))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -15,16 +14,6 @@ class Rows:
     shape: tuple[int, ...]
     dtype: np.dtype
     _read: Callable[[np.ndarray], np.ndarray]
-
-    @classmethod
-    def open(cls, path: Path) -> "Rows":
-        """The rows of a `.npy` file."""
-        mapped = np.load(path, mmap_mode="r")
-        return cls(
-            mapped.shape,
-            mapped.dtype,
-            partial(_read_file, path, mapped.offset, mapped.shape[1:], mapped.dtype),
-        )
 
     @classmethod
     def of(cls, array: np.ndarray) -> "Rows":
@@ -61,17 +50,6 @@ class Rows:
 
     def __len__(self) -> int:
         return self.shape[0]
-
-
-def _read_file(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, segments: np.ndarray) -> np.ndarray:
-    # Plain reads, since every page of a memory map that is touched counts as this process's memory.
-    rows = np.empty((len(segments), *shape), dtype)
-    with path.open("rb", buffering=0) as file:
-        for row, segment in zip(rows, segments.tolist(), strict=True):
-            file.seek(offset + segment * row.nbytes)
-            if file.readinto(row.data) != row.nbytes:
-                raise OSError(f"{path} is shorter than its header says")
-    return rows
 
 
 def _read_stacked(parts: Sequence[Rows], dtype: np.dtype, segments: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ for _command in pkgutil.iter_modules(__path__):
 
 
 @app.callback()
-def _tell_the_user() -> None:
+def _log_to_stderr() -> None:
     logger = logging.getLogger("sagnac")
     logger.handlers = [logging.StreamHandler()]
     logger.setLevel(logging.INFO)

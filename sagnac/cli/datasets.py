@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option, echo
 
 from sagnac.cli.app import app
@@ -16,7 +15,10 @@ from sagnac.errors import SagnacError
 @app.command()
 def simulate(
     scenario: Annotated[
-        str, Argument(metavar="SCENARIO", help="A TOML file, or a preset: paper, A, B, C, long-tail, bjtu or probe.")
+        str,
+        Argument(
+            metavar="SCENARIO", help="A TOML file, or a preset: paper, A, B, C, long-tail, bjtu, street or probe."
+        ),
     ],
     output: Annotated[Path | None, Option("--output", "-o", metavar="D.zarr", help="Where to write it.")] = None,
     segments: Annotated[int | None, Option(metavar="N", help="Scale the class counts to this total.")] = None,
@@ -42,7 +44,7 @@ def simulate(
     if show:
         from sagnac.scenarios.loading import show_scenario
 
-        typer.echo(show_scenario(scenario, settings), nl=False)
+        echo(show_scenario(scenario, settings), nl=False)
         return
     if output is None:
         raise SagnacError("no output is named; add -o D.zarr, or --show to print the scenario")
@@ -64,7 +66,7 @@ def simulate(
         )
     count, channels, samples = dataset["otdr"].shape
     content = f"{count:,} segments" if record is None else f"a record with {len(dataset.attrs['events'])} events"
-    typer.echo(f"Wrote {output}: {content}, {channels} channels x {samples:,} samples")
+    echo(f"Wrote {output}: {content}, {channels} channels x {samples:,} samples")
 
 
 @app.command()
@@ -79,7 +81,7 @@ def calibrate(
     from sagnac.settings import parse_assignments
 
     path = calibrate(dataset, output, settings=parse_assignments(assignments), overwrite=overwrite)
-    typer.echo(f"Wrote {path}, and real beside simulated in {path.with_suffix('.png')}")
+    echo(f"Wrote {path}, and real beside simulated in {path.with_suffix('.png')}")
 
 
 @app.command()
@@ -151,4 +153,4 @@ def align(
 
     with cluster(workers, scheduler):
         align(dataset, output, engine=engine, settings=parse_assignments(assignments), overwrite=overwrite)
-    print(f"Wrote {output}")
+    echo(f"Wrote {output}")

@@ -3,22 +3,30 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 from sagnac.cli.app import app
-from sagnac.cli.import_ import ChannelCount, Channels, Date, Dtype, GaugeLength, NameTime, SagnacRate, Timezone, Units
 from sagnac.cli.options import (
+    ChannelCount,
+    Channels,
     ChannelSpacing,
     DatasetPath,
+    Date,
+    Dtype,
+    GaugeLength,
     ModelPath,
+    NameTime,
     Nar,
     Output,
     Overwrite,
     Quantity,
     SagnacChannel,
+    SagnacRate,
     SampleRate,
     Scheduler,
     TimeAxis,
+    Timezone,
+    Units,
     Variable,
     Workers,
 )
@@ -40,7 +48,7 @@ def predict(
 
     table = sagnac.predict(model, dataset, output, route=route, nar=nar, overwrite=overwrite)
     counts = table["predicted"].replace("", "no class").value_counts()
-    print(f"Wrote {output}: {', '.join(f'{count} {name}' for name, count in counts.items())}")
+    echo(f"Wrote {output}: {', '.join(f'{count} {name}' for name, count in counts.items())}")
 
 
 @app.command()
@@ -114,6 +122,6 @@ def scan(
             sagnac_rate_hz=sagnac_rate,
             skip_bad=skip_bad,
         )
-    print(f"Wrote {len(events)} events to {', '.join(map(str, output_paths(output, truth is not None).values()))}")
+    echo(f"Wrote {len(events)} events to {', '.join(map(str, output_paths(output, truth is not None).values()))}")
     if truth is not None:
-        print(summary(events.attrs["score"]))
+        echo(summary(events.attrs["score"]))

@@ -22,12 +22,15 @@ from sagnac.cli.options import (
     Sensors,
     Split,
     SplitSeed,
+    StartFrom,
     Workers,
 )
 
-StartFrom = Annotated[
-    str | None, Option(metavar="MODEL", help="Fine-tune this saved network. Its route is then the default.")
-]
+if TYPE_CHECKING:
+    from sagnac.bench.evaluation.run import Run
+
+_HEADINGS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "nar": "NAR", "fnr": "FNR"}
+_GROUPINGS_SHOWN = 5
 
 
 @app.command()
@@ -38,7 +41,7 @@ def demo(
     """Simulate scenarios A-C, run the paper's seven routes and write a report."""
     import sagnac
 
-    print_scores(sagnac.run_demo(output, overwrite=overwrite))
+    _print_scores(sagnac.run_demo(output, overwrite=overwrite))
 
 
 @app.command()
@@ -85,10 +88,7 @@ def bench(
             report=report,
             overwrite=overwrite,
         )
-    print_scores(run)
-
-
-SHOWN = 5
+    _print_scores(run)
 
 
 @app.command()
@@ -126,11 +126,15 @@ def grouping(
             overwrite=overwrite,
         )
     ranked = run.groupings
-    print(f"The best of {len(ranked):,} ranked on validation data:")
-    print(ranked[["branch_a", "branch_b", "score"]].head(SHOWN).to_string(index=False, float_format="{:.4f}".format))
-    print(run.metadata.search["verdict"])
-    print(f'Chosen after retraining, and tested once: --grouping "{ranked["branch_a"][ranked["chosen"]].item()}"')
-    print_scores(run)
+    echo(f"The best of {len(ranked):,} ranked on validation data:")
+    echo(
+        ranked[["branch_a", "branch_b", "score"]]
+        .head(_GROUPINGS_SHOWN)
+        .to_string(index=False, float_format="{:.4f}".format)
+    )
+    echo(run.metadata.search["verdict"])
+    echo(f'Chosen after retraining, and tested once: --grouping "{ranked["branch_a"][ranked["chosen"]].item()}"')
+    _print_scores(run)
 
 
 @app.command()
@@ -175,7 +179,7 @@ def sweep(
             overwrite=overwrite,
         )
     echo("\n".join(run.metadata.headlines))
-    print_scores(run)
+    _print_scores(run)
 
 
 @app.command()
@@ -196,7 +200,7 @@ def score(
     """Score predictions made anywhere, or compare finished runs."""
     import sagnac
 
-    print_scores(
+    _print_scores(
         sagnac.score(
             sources,
             output,
@@ -285,13 +289,7 @@ def study(
     echo("\n".join([*run.metadata.headlines, f"Report: {run.report}"]))
 
 
-if TYPE_CHECKING:
-    from sagnac.bench.evaluation.run import Run
-
-_HEADINGS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "nar": "NAR", "fnr": "FNR"}
-
-
-def print_scores(run: "Run") -> None:
+def _print_scores(run: "Run") -> None:
     results = run.results
     shown = results[run.metadata.factors].copy()
     for name, heading in _HEADINGS.items():
@@ -300,6 +298,6 @@ def print_scores(run: "Run") -> None:
         shown["latency"] = results["latency_ms"].map("{:.2f} ms".format)
     if any(dataset.simulated for dataset in run.metadata.datasets):
         real = not all(dataset.simulated for dataset in run.metadata.datasets)
-        print("Scores with simulated and real data:" if real else "Scores on simulated data:")
-    print(shown.to_string(index=False, na_rep="none"))
-    print(f"Report: {run.report}" if run.report.exists() else f"Results: {run.path / 'results.csv'}")
+        echo("Scores with simulated and real data:" if real else "Scores on simulated data:")
+    echo(shown.to_string(index=False, na_rep="none"))
+    echo(f"Report: {run.report}" if run.report.exists() else f"Results: {run.path / 'results.csv'}")

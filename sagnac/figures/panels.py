@@ -19,6 +19,8 @@ _MARKERS = "osD^vPX<>*h"
 _DASHES = ("-", "--", "-.", ":")
 _MOST_MARKED_POINTS = 15
 _LETTERS_AN_INCH = 13
+_OURS = {"color": colour(0), "marker": "o", "markersize": 5}
+_REFERENCE = {"color": colour(1), "marker": "D", "markersize": 4.5, "markerfacecolor": "none"}
 
 
 def panel_figure(
@@ -122,10 +124,6 @@ def _name_ticks(axes: Axes, names: Sequence[str], width_in: float) -> None:
             range(len(names)), [shorten(name) for name in names], rotation=40, ha="right", rotation_mode="anchor"
         )
     axes.set_xlim(-0.5, len(names) - 0.5)
-
-
-_OURS = {"color": colour(0), "marker": "o", "markersize": 5}
-_REFERENCE = {"color": colour(1), "marker": "D", "markersize": 4.5, "markerfacecolor": "none"}
 
 
 def forest_figure(names: Sequence[str], panels: Sequence[Estimates], label: str, reference_label: str) -> Figure:

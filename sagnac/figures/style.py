@@ -21,7 +21,6 @@ from matplotlib.ticker import LogFormatterMathtext
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 SEQUENTIAL_COLOURS = "viridis"
-FORMATS = ("png", "svg", "pdf")
 
 FONT = "DejaVu Sans"
 _CJK_FONTS = (

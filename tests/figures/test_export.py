@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from matplotlib.text import Text
@@ -66,3 +69,8 @@ def test_the_pool_draws_the_same_files_and_what_it_fails_at_is_drawn_here(starte
     assert failure is not None
     for name in ("there.png", "drawn.png"):
         np.testing.assert_array_equal(pixels(here), pixels(tmp_path / name))
+
+
+def test_a_benchmarks_report_leaves_matplotlib_to_the_pool():
+    code = "import sys, sagnac.bench.report.benchmark; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -50,7 +50,7 @@ def compare_on(task, path, baseline):
     signals = rng.standard_normal((SEGMENTS, task.n_channels, task.n_samples), np.float32)
     signals[np.arange(SEGMENTS), labels] *= 3
     np.save(path, signals)
-    train = Examples(Rows.open(path), labels)
+    train = Examples(Rows.of(np.load(path, mmap_mode="r")), labels)
     route = BUILT_IN["fusion-cnn"].build(task)
     route.learner.scales = fit_scales(train.x)
     model = BASELINES[baseline](torch_networks.FusionCnn(route.learner.module, route.learner.scales))

@@ -26,6 +26,16 @@ TRUNCATION_COST = 4.0
 RUNS = 9
 SHARPNESS = 2.0
 """A run with twice the noise gets a quarter of the share."""
+TAPER_SHARE = 0.03
+LISTED_SHARE = 0.01
+"""A channel that counts for less is not listed as used."""
+OVERLOAD_SAMPLES = 16
+OVERLOAD_RAD = 1.1
+"""A mean step above this has wrapped: steps that are random modulo a turn average pi/2."""
+SAFE_RAD = 0.4
+"""A mean step up to this leaves room for the peaks."""
+
+Match = Literal["phase", "strain", "rate", "intensity", "envelope"]
 
 
 class Runs(NamedTuple):
@@ -82,18 +92,6 @@ def _probe(x: Float[Array, "channel time"], period: Array) -> tuple[Array, Array
 def _noise(steps: Float[Array, "row probe"]) -> Float[Array, " row"]:
     """The variance of Gaussian steps from their mean size, which a short burst moves less than their mean square."""
     return jnp.abs(steps).mean(axis=-1) ** 2 * (np.pi / 2)
-
-
-Match = Literal["phase", "strain", "rate", "intensity", "envelope"]
-
-TAPER_SHARE = 0.03
-LISTED_SHARE = 0.01
-"""A channel that counts for less is not listed as used."""
-OVERLOAD_SAMPLES = 16
-OVERLOAD_RAD = 1.1
-"""A mean step above this has wrapped: steps that are random modulo a turn average pi/2."""
-SAFE_RAD = 0.4
-"""A mean step up to this leaves room for the peaks."""
 
 
 class Streams(NamedTuple):
