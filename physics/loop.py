@@ -3,7 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -56,8 +55,10 @@ def optical_lag_s(position_m: Value, loop_length_m: Any, group_index: float) -> 
 
 
 def loop_response(
-    frequency_hz: Float[Array, " frequency"], transit_s: Scalar, lag_s: Scalar
-) -> Complex[Array, " frequency"]:
+    frequency_hz: Float[Array, "*#shape"],
+    transit_s: Float[Array, "*#shape"] | float,
+    lag_s: Float[Array, "*#shape"] | float,
+) -> Complex[Array, "*shape"]:
     """Loop phase for unit round-trip phase in a φ-OTDR stream that is `lag_s` late.
 
     Each beam passes once, and so takes half the round-trip phase: 2 sin(pi f dt) / 2.
@@ -65,8 +66,9 @@ def loop_response(
     return 1j * cos_sin(math.pi * frequency_hz * transit_s)[1] * phasor(TURN_RAD * frequency_hz * lag_s)
 
 
+@kernel()
 def tap_responses(frequency_hz: Float[Array, " frequency"], taps: Taps) -> Complex[Array, "tap frequency"]:
-    return jax.vmap(loop_response, (None, 0, 0))(frequency_hz, taps.transit_s, taps.lag_s)
+    return loop_response(frequency_hz[None, :], taps.transit_s[:, None], taps.lag_s[:, None])
 
 
 def hear(

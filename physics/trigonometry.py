@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -32,10 +33,9 @@ _ARCTANGENT = _series_in_square(lambda ratio: np.arctan(ratio) / ratio, 1.0, 7)
 
 
 def evaluate_series(series: list[float], value: Array) -> Array:
-    total = series[-1] * value + series[-2]
-    for coefficient in series[-3::-1]:
-        total = total * value + coefficient
-    return total
+    """Horner's rule. Every command traces it for many shapes, which `lax` does quicker than the operators."""
+    highest, *others = np.array(series[::-1], value.dtype)
+    return reduce(lambda total, coefficient: lax.add(lax.mul(total, value), coefficient), others, highest)
 
 
 def cos_sin(phase_rad: Float[Array, "*shape"]) -> tuple[Float[Array, "*shape"], Float[Array, "*shape"]]:

@@ -33,7 +33,7 @@ def shake(take: Take) -> np.ndarray:
     """A steady pull to and fro, with the mesh rattling at each end of the swing."""
     habit = take.habit
     turns = take.rng.uniform() + np.cumsum(take.swell(1.0, 0.5), dtype=float) * (habit.uniform(1, 8) / take.rate_hz)
-    sway = np.sin((2 * np.pi * (turns - np.rint(turns))).astype(np.float32))
+    sway = _sine(turns)
     rattle = habit.uniform(0.1, 0.5) * np.square(sway * sway) * take.noise(100, 800)
     return (sway + rattle) * take.swell(1.5, 2)
 
@@ -71,8 +71,9 @@ def walk(take: Take) -> np.ndarray:
     duration_s, toe = take.habit.uniform(0.05, 0.12), round(take.habit.uniform(0.08, 0.15) * take.rate_hz)
 
     def step() -> np.ndarray:
-        heel = take.thud(20, 90, duration_s)
-        return np.pad(heel, (0, toe)) + 0.4 * np.pad(take.thud(20, 90, duration_s), (toe, 0))
+        both = np.concatenate([take.thud(20, 90, duration_s), np.zeros(toe, np.float32)])
+        both[toe:] += 0.4 * take.thud(20, 90, duration_s)
+        return both
 
     return take.beats((0.5, 0.7), step)
 
@@ -99,7 +100,12 @@ def vehicle(take: Take) -> np.ndarray:
 def tones(take: Take, frequencies_hz: Sequence[float] = (50.0,)) -> np.ndarray:
     """Sine waves of equal amplitude, to probe an instrument."""
     turns = (hz * take.time_s + take.rng.uniform() for hz in np.atleast_1d(frequencies_hz))
-    return np.sum([np.sin((2 * np.pi * (turn - np.rint(turn))).astype(np.float32)) for turn in turns], axis=0)
+    return np.sum([_sine(turn) for turn in turns], axis=0)
+
+
+def _sine(turns: np.ndarray) -> np.ndarray:
+    """Whole turns are taken off first, so that float32 is exact enough however long the take."""
+    return np.sin((2 * np.pi * (turns - np.rint(turns))).astype(np.float32))
 
 
 LOW_BAND = (dig, excavator, walk, wind, rain, vehicle)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import scipy  # loads its parts on first use
@@ -17,6 +18,23 @@ def band_power(frequency_hz: np.ndarray, low_hz: float, high_hz: float) -> np.nd
     """The power gain of a band whose edges fall by 24 dB an octave."""
     rising = (frequency_hz / low_hz) ** 8
     return rising / (1 + rising) / (1 + (frequency_hz / high_hz) ** 8)
+
+
+def _band_gain(length: int, rate_hz: float, low_hz: float, high_hz: float) -> np.ndarray:
+    """On the first bins of a real FFT of `length`, so that Gaussian draws give noise of rms 1."""
+    bins = min(length // 2, int(3 * high_hz * length / rate_hz) + 2)
+    gain = np.sqrt(band_power(np.arange(bins + 1) * (rate_hz / length), low_hz, high_hz))
+    return (gain / (2 * np.sqrt(np.square(gain).sum()))).astype(np.float32)
+
+
+_burst_gain = lru_cache(maxsize=32)(_band_gain)
+
+
+@lru_cache(maxsize=8)
+def _decay(samples: int) -> np.ndarray:
+    """The envelope of a blow: a quick rise, then a fall that reaches 5% halfway."""
+    decays = np.linspace(0, 2 * RING_DECAYS, samples, dtype=np.float32)
+    return np.exp(-decays) - np.exp(-20 * decays)
 
 
 @dataclass(frozen=True)
@@ -40,37 +58,34 @@ class Take:
 
     def noise(self, low_hz: float, high_hz: float, duration_s: float | None = None) -> np.ndarray:
         """Gaussian noise of rms 1 in a band, for the whole take or for `duration_s`."""
-        samples = self.samples if duration_s is None else self._count(duration_s)
-        length = fft_length(samples) if duration_s is None else 1 << samples.bit_length()  # few lengths, few FFT plans
-        bins = min(length // 2, int(3 * high_hz * length / self.rate_hz) + 2)
-        gain = np.sqrt(band_power(np.arange(bins + 1) * (self.rate_hz / length), low_hz, high_hz))
-        gain = (gain / (2 * np.sqrt(np.square(gain).sum()))).astype(np.float32)
-        return scipy.fft.irfft(gain * complex_normal(self.rng, bins + 1), length, norm="forward")[:samples]
-
-    def decay(self, duration_s: float) -> np.ndarray:
-        """The envelope of a blow: a quick rise, then a fall to 5% at `duration_s`, followed for twice as long."""
-        decays = np.linspace(0, 2 * RING_DECAYS, self._count(2 * duration_s), dtype=np.float32)
-        return np.exp(-decays) - np.exp(-20 * decays)
+        if duration_s is None:
+            samples, length = self.samples, fft_length(self.samples)
+            gain = _band_gain(length, self.rate_hz, low_hz, high_hz)
+        else:  # bursts of a few lengths share their FFT plans and their gains
+            samples = self._count(duration_s)
+            length = 1 << samples.bit_length()
+            gain = _burst_gain(length, self.rate_hz, float(low_hz), float(high_hz))
+        return scipy.fft.irfft(gain * complex_normal(self.rng, len(gain)), length, norm="forward")[:samples]
 
     def thud(self, low_hz: float, high_hz: float, duration_s: float) -> np.ndarray:
         """A blow that excites a whole band."""
-        return self.noise(low_hz, high_hz, 2 * duration_s) * self.decay(duration_s)
+        return self.noise(low_hz, high_hz, 2 * duration_s) * _decay(self._count(2 * duration_s))
 
     def ring(self, frequency_hz: float, duration_s: float) -> np.ndarray:
         """A blow that excites one mode."""
-        envelope = self.decay(duration_s)
+        envelope = _decay(self._count(2 * duration_s))
         return envelope * np.sin(2 * np.pi * frequency_hz / self.rate_hz * np.arange(len(envelope)))
 
     def beats(self, interval_s: tuple[float, float], blow: Callable[[], np.ndarray]) -> np.ndarray:
         """`blow()` over and over, unevenly and with unequal force, at a pace drawn from `interval_s`."""
-        pace_s = self.habit.uniform(*interval_s)
+        shortest_s, longest_s = interval_s
+        pace_s = self.habit.uniform(shortest_s, longest_s)
         waveform = np.zeros(self.samples, np.float32)
         at_s = self.rng.uniform(0, min(pace_s, self.longest_pause_s))
         while (start := int(at_s * self.rate_hz)) < self.samples:
             burst = blow()[: self.samples - start]
             waveform[start : start + len(burst)] += from_db(self.rng.normal(0, 2)) * burst
-            pause_s = np.clip(pace_s * self.rng.normal(1, 0.07), *interval_s)
-            at_s += min(pause_s, self.longest_pause_s)
+            at_s += min(max(pace_s * self.rng.normal(1, 0.07), shortest_s), longest_s, self.longest_pause_s)
         return waveform
 
     def swell(self, period_s: float, spread_db: float) -> np.ndarray:
