@@ -94,7 +94,8 @@ def _identify(name: str, source: SourceSettings, function: SourceFunction) -> st
     elif code not in BUILT_IN:
         file = code.rpartition(":")[0]
         try:
-            code = Path(file).read_text(encoding="utf-8") if file.endswith(".py") else inspect.getsource(function)
+            is_file = file.endswith(".py")
+            code = Path(file).read_text("utf-8", "surrogateescape") if is_file else inspect.getsource(function)
         except (OSError, TypeError):  # typed at a prompt, which keeps no source
             code = source.function
     return digest(name, code, source.model_dump(exclude={"function", "force_n"}))

@@ -91,6 +91,11 @@ def test_a_new_source_is_one_function_and_editing_it_renames_its_recordings(dril
     assert set(small({}, drill_scenario, segments=None)["recording"].values).isdisjoint(data["recording"].values)
 
 
+def test_a_source_file_may_have_any_encoding_that_python_reads(drill_scenario, small):
+    drill_scenario.with_name("mine.py").write_bytes(f"# coding: latin-1\n# in µm\n{DRILL}".encode("latin-1"))
+    assert list(small({}, drill_scenario, segments=None)["event"].values) == ["drill"] * 2
+
+
 def test_a_function_passed_from_python_is_run_afresh_by_each_call(small):
     motor = {}
 
