@@ -43,9 +43,8 @@ def ambient_motion(
 ) -> tuple[Float[Array, "waveform time"], Float[Array, " time-1"]]:
     """The waveforms but the last, which only the loop hears; and from the second sample on, all that the loop hears.
 
-    Both are `factor` times as fast as `rate_hz`.
-    They start `advance_s` after the low-rate sample `first_sample`, where the lines have `line_phases_rad`. Windows
-    join as well as the noise's filter dies out within the FFT's margin.
+    Both are `factor` times as fast as `rate_hz`. They start `advance_s` after the low-rate sample `first_sample`, where
+    the lines have `line_phases_rad`. Windows join as well as the noise's filter dies out within the FFT's margin.
     """
     length, (before, needed) = 2 * (len(ambient.noise_gain) - 1), multirate.span(samples, factor)
     margin, frequency_hz = (length - needed) // 2, rfft_frequencies_hz(length, rate_hz)

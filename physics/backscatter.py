@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Complex, Float
 
-from sagnac.physics.kernels import apart, kernel
+from sagnac.physics.kernels import kernel, unfused
 from sagnac.physics.trigonometry import cos_sin
 
 MAX_UNROLLED_CELLS = 16
@@ -47,8 +47,8 @@ def backscatter(
     if (whole, rest, step_cells) == (1, 0, block):
         return _block_sums(reflectivity, change, phase_rad, block, block)
     # Each block is summed once, however many pulses cover it.
-    sums = apart(_block_sums, reflectivity, change, phase_rad, block, block)
-    heads = apart(_block_sums, reflectivity, change, phase_rad, block, rest) if rest else None
+    sums = unfused(_block_sums, reflectivity, change, phase_rad, block, block)
+    heads = unfused(_block_sums, reflectivity, change, phase_rad, block, rest) if rest else None
     return _pulse_sums(sums, heads, whole, step_cells // block, (phase_rad.shape[0] - pulse_cells) // step_cells + 1)
 
 

@@ -12,7 +12,7 @@ from jaxtyping import Complex, Float
 
 from sagnac.physics import polarization, receivers
 from sagnac.physics.backscatter import Phases, backscatter, block_cells
-from sagnac.physics.kernels import apart, kernel
+from sagnac.physics.kernels import kernel, unfused
 from sagnac.physics.laser import Walk, phase_walk
 from sagnac.physics.noise import white_noise
 from sagnac.physics.trigonometry import phasor, sum_lines, unwrap, wrap
@@ -97,7 +97,7 @@ class Detector(NamedTuple):
     crosstalk: Any
 
 
-class Moment(NamedTuple):
+class WindowTime(NamedTuple):
     """Where a window lies in its recording. The caller reduces the angles in float64, so that any time is exact."""
 
     first_sample: Any
@@ -134,43 +134,43 @@ class Perturbation(Phases):
 
 @kernel("layout")
 def interrogate(
-    disturbance: Disturbance, stretch: Stretch, laser: Laser, detector: Detector, moment: Moment, layout: Layout
+    disturbance: Disturbance, stretch: Stretch, laser: Laser, detector: Detector, when: WindowTime, layout: Layout
 ) -> tuple[Float[Array, "channel sample"], Float[Array, " cell"]]:
     """The stored channels, and the share of each cell's echo that matches the oscillator."""
     layout = replace(layout, samples=disturbance.phase_rad.shape[1] - 1)
-    weights, change, efficiency, laser_phase = apart(_prepare, stretch, laser, moment, layout)
+    weights, change, efficiency, laser_phase = unfused(_prepare, stretch, laser, when, layout)
     phase_rad = Perturbation(disturbance, *laser_phase)
-    field = apart(backscatter, weights, phase_rad, layout.pulse_cells, layout.tap_cells, change)
+    field = unfused(backscatter, weights, phase_rad, layout.pulse_cells, layout.tap_cells, change)
     streams = 1 if layout.receiver == "direct" else len(field)
-    noise = apart(_noise, detector.key, stretch.first_cell, moment.first_sample, streams, field.shape[1], layout)
+    noise = unfused(_noise, detector.key, stretch.first_cell, when.first_sample, streams, field.shape[1], layout)
     if layout.receiver == "direct":
         return _detect_directly(field, noise, detector, layout), efficiency
-    field = apart(_detect_coherently, field, noise, phase_rad, detector, layout)
+    field = unfused(_detect_coherently, field, noise, phase_rad, detector, layout)
     if layout.quantity == "intensity":
         return receivers.power(field).sum(axis=0)[:, 1:], efficiency
-    wrapped_rad = apart(_demodulate, field, stretch.reflectivity, layout)
+    wrapped_rad = unfused(_demodulate, field, stretch.reflectivity, layout)
     phase = wrap(jnp.diff(wrapped_rad)) if layout.quantity == "strain_rate" else unwrap(wrapped_rad[:, 1:])
     return detector.output_scale * phase, efficiency
 
 
-def _prepare(stretch: Stretch, laser: Laser, moment: Moment, layout: Layout) -> tuple[Any, ...]:
+def _prepare(stretch: Stretch, laser: Laser, when: WindowTime, layout: Layout) -> tuple[Any, ...]:
     """`_weights`, and the laser's part of a `Perturbation`."""
     block, time = block_cells(layout.tap_cells), jnp.arange(layout.samples + 1.0)
     shape = -(-layout.cells // block), len(time)
-    walk = phase_walk(laser.key, stretch.first_cell // block, moment.first_sample, shape, block)
-    drift_rad = sum_lines(laser.drift_rad, laser.drift_cycles, moment.drift_phases_rad, time)
-    return *_weights(stretch, moment, layout), (walk, laser.step_rad, drift_rad)
+    walk = phase_walk(laser.key, stretch.first_cell // block, when.first_sample, shape, block)
+    drift_rad = sum_lines(laser.drift_rad, laser.drift_cycles, when.drift_phases_rad, time)
+    return *_weights(stretch, when, layout), (walk, laser.step_rad, drift_rad)
 
 
 def _weights(
-    stretch: Stretch, moment: Moment, layout: Layout
+    stretch: Stretch, when: WindowTime, layout: Layout
 ) -> tuple[Complex[Array, "branch cell"], Complex[Array, "branch cell"], Float[Array, " cell"]]:
     """Each cell's static echo at the window's start, its change by the end, and its efficiency.
 
     A branch is one frequency in one received polarization. The frequencies share the light. The state of
     polarization is slow, so the echo goes linearly from one end to the other.
     """
-    lead_in = polarization.apply(polarization.rotation(stretch.wander_axis, moment.wander_rad), stretch.lead_in)
+    lead_in = polarization.apply(polarization.rotation(stretch.wander_axis, when.wander_rad), stretch.lead_in)
     returned = polarization.round_trip(polarization.apply(stretch.forward[None], lead_in[:, None]))
     states = polarization.in_basis_of(stretch.oscillator, returned)
     states = polarization.fade(states, stretch.severity, stretch.held[None, :], stretch.depth_db)

@@ -39,7 +39,7 @@ def kernel(*static: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
     return decorate
 
 
-def apart(step: Callable[..., R], *args: Any) -> R:
+def unfused(step: Callable[..., R], *args: Any) -> R:
     """`step(*args)`, computed once and stored. XLA would repeat its polynomials for each use of the result.
 
     It fuses nothing across a conditional, and behind the barrier it cannot see that this one always holds.

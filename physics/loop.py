@@ -10,7 +10,7 @@ from jaxtyping import Complex, Float
 from numpy.polynomial import chebyshev
 
 from sagnac.physics.fibre import Value, travel_time_s
-from sagnac.physics.kernels import apart, kernel
+from sagnac.physics.kernels import kernel, unfused
 from sagnac.physics.noise import Index, Key, white_noise
 from sagnac.physics.polarization import Scalar
 from sagnac.physics.trigonometry import TURN_RAD, angle, cos_sin, phasor, rfft_frequencies_hz, unwrap
@@ -104,7 +104,7 @@ def port_intensities(
 def demodulate(intensities: Float[Array, "3 time"]) -> Float[Array, " time"]:
     """The phase, taking the ports as ideal. Their errors remain as an offset and a slight distortion."""
     middle, ahead, behind = intensities
-    return unwrap(apart(angle, lax.complex(2 * middle - ahead - behind, math.sqrt(3) * (behind - ahead)))[None, :])[0]
+    return unwrap(unfused(angle, lax.complex(2 * middle - ahead - behind, math.sqrt(3) * (behind - ahead)))[None, :])[0]
 
 
 @kernel()
@@ -113,4 +113,4 @@ def listen(
 ) -> Float[Array, " time"]:
     """The stored phase of a loop that hears `phase_rad` with this gain."""
     noise = white_noise(key, 0, first_sample, (2, len(phase_rad)))
-    return demodulate(apart(port_intensities, gain * phase_rad, ports, jnp.concatenate([noise.real, noise.imag[:1]])))
+    return demodulate(unfused(port_intensities, gain * phase_rad, ports, jnp.concatenate([noise.real, noise.imag[:1]])))

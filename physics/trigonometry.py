@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxtyping import Complex, Float
 from numpy.polynomial import Chebyshev, Polynomial
 
-from sagnac.physics.kernels import apart
+from sagnac.physics.kernels import unfused
 
 TURN_RAD = 2 * math.pi
 RUN_SAMPLES = range(16, 49)
@@ -92,7 +92,7 @@ def wrap(phase_rad: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 def unwrap(phase_rad: Float[Array, "row time"]) -> Float[Array, "row time"]:
     """Add whole turns so that no step in time exceeds half a turn. Noise that does so leaves a slip."""
     jumps = jnp.round(jnp.diff(phase_rad, prepend=phase_rad[:, :1]) / TURN_RAD)
-    return phase_rad - TURN_RAD * apart(running_sum, jumps)
+    return phase_rad - TURN_RAD * unfused(running_sum, jumps)
 
 
 def running_sum(values: Float[Array, "row time"]) -> Float[Array, "row time"]:

@@ -67,7 +67,7 @@ class Pickup(NamedTuple):
     loop: Taps
 
 
-class Felt(NamedTuple):
+class SensorPhases(NamedTuple):
     cells_rad: Any
     """(cell, time), starting a sample before the window."""
     loop_rad: Any
@@ -167,7 +167,7 @@ def load_strain(load: Load, edges_m: Float[Array, " edge"], medium: Medium) -> F
 
 
 @kernel("rate_hz", "factor", "lead", "samples")
-def feel(
+def sensor_phases(
     spectra: Complex[Array, "metre frequency"],
     source: Points | None,
     pressed: Float[Array, "metre low"] | None,
@@ -176,7 +176,7 @@ def feel(
     factor: int,
     lead: int,
     samples: int,
-) -> Felt:
+) -> SensorPhases:
     """What both sensors get of one strain field: the waves' `spectra` and a load's strain, both at `rate_hz`.
 
     With a `source` at rest, `spectra` are its `transfer`. The result is `factor` times as fast,
@@ -190,7 +190,7 @@ def feel(
     needed = slice(lead - before, lead - before + length)
     within = strain[:, lead : lead + math.ceil(samples / factor)]
     within = within - within.mean(axis=1, keepdims=True)
-    return Felt(
+    return SensorPhases(
         multirate.upsample(pickup.cells_rad @ strain[:, needed], factor, samples),
         multirate.upsample(jnp.fft.irfft(heard)[None, needed], factor, samples)[0],
         gauge_variances(pickup.gauges_rad, within @ within.T / within.shape[1]),

@@ -14,7 +14,7 @@ from sagnac.physics.waves import Fence, Medium, fence_response, gauge_variances,
 from sagnac.scenarios.days import Day
 from sagnac.scenarios.geometry import fft_length
 from sagnac.scenarios.parameters import noise_variance_rad2, phase_per_elongation
-from sagnac.scenarios.paths import Path
+from sagnac.scenarios.paths import SourcePath
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.seeds import from_db, generator
 from sagnac.scenarios.settings import Scenario, SourceSettings
@@ -43,7 +43,7 @@ class Event:
     source: SourceSettings
     position_m: float
     """Of the middle of its path."""
-    path: Path
+    path: SourcePath
     medium: Medium
     day: Day
     points_m: np.ndarray
@@ -120,14 +120,21 @@ def margins(scenario: Scenario, source: SourceSettings) -> tuple[int, int]:
 
 
 def draw_event(
-    plan: Plan, day: Day, name: str, source: str, position_m: float, path: Path, samples: range, ramp_s: float = 0.0
+    plan: Plan,
+    day: Day,
+    name: str,
+    source: str,
+    position_m: float,
+    path: SourcePath,
+    samples: range,
+    ramp_s: float = 0.0,
 ) -> Event:
     """The event called `name` during these `samples` of the recording, at the strength that the scenario draws."""
     scenario, spec = plan.scenario, plan.scenario.sources[source]
     medium, mode = _draw_medium(plan, day.name, name, spec)
     step = multirate.decimation(plan.rate_hz, LOW_BAND_TOP_HZ) if plan.functions[source] in LOW_BAND else 1
     length = multirate.FACTORS[0] * fft_length(len(samples) / multirate.FACTORS[0])
-    waveform = perform(plan, day.name, name, source, -(-len(samples) // step), step)
+    waveform = source_waveform(plan, day.name, name, source, -(-len(samples) // step), step)
     spectrum = fft.rfft(waveform, length // step, norm="forward")
     frequency_hz = np.arange(len(spectrum), dtype=np.float32) * np.float32(plan.rate_hz / length)
     if spec.path == "fence":
@@ -183,7 +190,7 @@ def snr_db(scenario: Scenario, mean_square_rad2: float) -> float:
     return 10 * math.log10(max(mean_square_rad2, 1e-30) / noise_variance_rad2(scenario))
 
 
-def perform(plan: Plan, day: str, name: str, source: str, samples: int, step: int = 1) -> np.ndarray:
+def source_waveform(plan: Plan, day: str, name: str, source: str, samples: int, step: int = 1) -> np.ndarray:
     """Call the source's function for every `step`-th sample, and scale what it gives to a peak of 1."""
     segment_s, habit = plan.scenario.instrument.samples / plan.rate_hz, plan.habit(day, name, "act", source)
     take = Take(generator(name, "source"), samples, plan.rate_hz / step, segment_s, habit)

@@ -11,7 +11,18 @@ import numpy as np
 from jax import Array
 
 from sagnac.physics import multirate
-from sagnac.physics.waves import Felt, Fence, Load, Pickup, Points, feel, load_strain, project, strain_spectra, transfer
+from sagnac.physics.waves import (
+    Fence,
+    Load,
+    Pickup,
+    Points,
+    SensorPhases,
+    load_strain,
+    project,
+    sensor_phases,
+    strain_spectra,
+    transfer,
+)
 from sagnac.scenarios.events import GUARD_S, NEGLIGIBLE_POWER, Event, fold, gauge_shares, margins, passed_shares
 from sagnac.scenarios.geometry import fft_length
 from sagnac.scenarios.plan import Plan
@@ -58,7 +69,7 @@ class Field:
     """By which the φ-OTDR's digitiser is late."""
     _last_pickup: dict[int, Pickup] = field(default_factory=dict)
 
-    def window(self, number: int) -> Felt:
+    def window(self, number: int) -> SensorPhases:
         """One segment and the sample before it."""
         samples = self.plan.scenario.instrument.samples + 1
         first, grid = number * (samples - 1) - 1, self._grid
@@ -67,7 +78,7 @@ class Field:
             return pieces[0]
         cells_rad, loop_rad, variances_rad2 = zip(*pieces, strict=True)
         joined = (jnp.concatenate(parts, axis=-1)[..., :samples] for parts in (cells_rad, loop_rad))
-        return Felt(next(joined), next(joined), np.mean(variances_rad2, axis=0))
+        return SensorPhases(next(joined), next(joined), np.mean(variances_rad2, axis=0))
 
     @cached_property
     def _grid(self) -> Grid:
@@ -84,7 +95,7 @@ class Field:
         half_m = event.medium.reach_m + STEP_M * math.ceil(further_m / STEP_M)
         return Grid(rate_hz, samples, lead, guard, np.arange(-half_m, half_m + 1, dtype=np.float32))
 
-    def _piece(self, first: int) -> Felt:
+    def _piece(self, first: int) -> SensorPhases:
         event, grid, factor = self.event, self._grid, self.event.factor
         start, rest = divmod(first - event.first_sample, factor)
         indices, advance_s = start - grid.lead + np.arange(len(grid.guard)), rest / self.plan.rate_hz
@@ -95,7 +106,7 @@ class Field:
         timing = grid.rate_hz, factor, grid.lead, grid.samples
         if parts == 1 and not event.path.speed_m_s and not event.load:
             spectra, pickup = self._at_rest
-            return feel(spectra, Points(forces, None, None, None, advance_s), None, pickup, *timing)
+            return sensor_phases(spectra, Points(forces, None, None, None, advance_s), None, pickup, *timing)
         time_s = (event.first_sample + factor * indices) / self.plan.rate_hz
         middle_m, pressed = STEP_M * round(float(event.path.at(time_s[len(time_s) // 2])[0]) / STEP_M), None
         if event.load:
@@ -104,7 +115,7 @@ class Field:
             pressed = load_strain(Load(weight, along_m - middle_m, across_m), grid.edges_m, event.medium)
         batches = self._points(forces, time_s, middle_m, advance_s)
         spectra = reduce(jnp.add, (strain_spectra(part, grid.edges_m, event.medium, grid.rate_hz) for part in batches))
-        return feel(spectra, None, pressed, self._pickup_at(middle_m), *timing)
+        return sensor_phases(spectra, None, pressed, self._pickup_at(middle_m), *timing)
 
     @cached_property
     def _at_rest(self) -> tuple[Array, Pickup]:

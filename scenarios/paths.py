@@ -13,7 +13,7 @@ TURN_SHARPNESS = 0.97
 
 
 @dataclass(frozen=True)
-class Path:
+class SourcePath:
     """A straight line whose middle lies `distance_m` from the fibre. Times count from the recording's start."""
 
     distance_m: float
@@ -34,7 +34,7 @@ class Path:
         return gone_m * math.cos(self.heading_rad), self.distance_m + gone_m * math.sin(self.heading_rad)
 
 
-def draw_path(plan: Plan, day: str, name: str, source: str, middle_s: float | None = None) -> Path:
+def draw_path(plan: Plan, day: str, name: str, source: str, middle_s: float | None = None) -> SourcePath:
     """The path of the event called `name`: through its middle at `middle_s`, or else to and fro from anywhere."""
     spec, habit, rng = plan.scenario.sources[source], plan.habit(day, name, "path", source), generator(name, "route")
     distance_m, speed_m_s = habit.uniform(*plan.scenario.site.soil.distance_m), habit.uniform(*spec.speed_m_s)
@@ -42,6 +42,6 @@ def draw_path(plan: Plan, day: str, name: str, source: str, middle_s: float | No
     # The more it heads across the fibre, the nearer it passes, until it crosses at its middle.
     line = distance_m * math.cos(heading_rad), speed_m_s * rng.choice([-1, 1]), heading_rad
     if middle_s is not None:
-        return Path(*line, middle_s, None)
+        return SourcePath(*line, middle_s, None)
     lap_s = TURN_SHARPNESS * math.pi * spec.route_m / math.asin(TURN_SHARPNESS) / speed_m_s if speed_m_s else 0.0
-    return Path(*line, rng.uniform(0, lap_s), spec.route_m)
+    return SourcePath(*line, rng.uniform(0, lap_s), spec.route_m)

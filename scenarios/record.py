@@ -18,8 +18,7 @@ from sagnac.scenarios.days import draw_day
 from sagnac.scenarios.events import GUARD_S, Event, draw_event, margins, reach_m, snr_db
 from sagnac.scenarios.field import Field
 from sagnac.scenarios.parameters import output_per_rad
-from sagnac.scenarios.paths import Path as SourcePath
-from sagnac.scenarios.paths import draw_path
+from sagnac.scenarios.paths import SourcePath, draw_path
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.scene import set_scene
 from sagnac.scenarios.seeds import digest, generator
@@ -37,7 +36,7 @@ logger = logging.getLogger("sagnac")
 
 
 @dataclass(frozen=True)
-class Incident:
+class ScheduledEvent:
     """When and where an event of the record happens."""
 
     name: str
@@ -61,7 +60,7 @@ class RecordMaker:
     channels: int
     samples: int
     first_cell: int
-    incidents: tuple[Incident, ...]
+    events: tuple[ScheduledEvent, ...]
 
     @property
     def channels_m(self) -> np.ndarray:
@@ -74,22 +73,22 @@ class RecordMaker:
         first_cell = self.first_cell + block.channels.start * layout.channel_cells
         cells_m = plan.geometry.cells_m(first_cell)
         with_loop = plan.scenario.loop.enabled and block.channels.start == 0
-        offset_s, felt = digitiser_offset_s(plan, self.name), []
-        for incident in self.incidents:
-            source = plan.scenario.sources[incident.source]
+        offset_s, phases = digitiser_offset_s(plan, self.name), []
+        for scheduled in self.events:
+            source = plan.scenario.sources[scheduled.source]
             (before, after), around_m = margins(plan.scenario, source), reach_m(plan.scenario, source) + source.extent_m
-            now = incident.start - after < block.samples.stop and block.samples.start < incident.stop + before
+            now = scheduled.start - after < block.samples.stop and block.samples.start < scheduled.stop + before
             ends_s = np.array([block.samples.start - before, block.samples.stop + after]) / plan.rate_hz
-            passed_m = incident.position_m + incident.path.at(ends_s)[0]
+            passed_m = scheduled.position_m + scheduled.path.at(ends_s)[0]
             near = passed_m.min() - around_m < cells_m[-1] and cells_m[0] < passed_m.max() + around_m
             if now and (near or with_loop):
-                felt.append(Field(plan, _event_of(plan, incident), first_cell, offset_s).window(window))
-        fades_m = tuple(incident.position_m for incident in self.incidents if plan.scenario.fading.depth_db is not None)
+                phases.append(Field(plan, _event_of(plan, scheduled), first_cell, offset_s).window(window))
+        fades_m = tuple(scheduled.position_m for scheduled in self.events if plan.scenario.fading.depth_db is not None)
         whole = range(self.first_cell, self.first_cell + replace(layout, channels=self.channels).cells)
         scene = set_scene(plan, day, self.name, first_cell, fades_m, whole)
         if self._is_integrated:
             scene = replace(scene, sensors=replace(scene.sensors, layout=replace(layout, quantity="strain_rate")))
-        otdr, sagnac, _ = scene.record(felt, window)
+        otdr, sagnac, _ = scene.record(phases, window)
         _, channels, samples = block.shape
         otdr, gained = otdr[:channels, :samples], None
         if self._is_integrated:
@@ -110,7 +109,7 @@ class RecordMaker:
         return pd.DataFrame([row])
 
     def event_list(self) -> list[dict[str, Any]]:
-        return [self._describe(incident) for incident in self.incidents]
+        return [self._describe(scheduled) for scheduled in self.events]
 
     def join_windows(self, store: Path, gains: list[Any]) -> None:
         """Make each window go on from the one before: by whole turns, or by what each integrated tile has gained."""
@@ -133,20 +132,20 @@ class RecordMaker:
                         otdr[region] = tile
                 last = tile[:, -1:]
 
-    def _describe(self, incident: Incident) -> dict[str, Any]:
-        plan, event = self.plan, _event_of(self.plan, incident)
-        geometry, (start_m, end_m) = plan.geometry, incident.span_m
+    def _describe(self, scheduled: ScheduledEvent) -> dict[str, Any]:
+        plan, event = self.plan, _event_of(self.plan, scheduled)
+        geometry, (start_m, end_m) = plan.geometry, scheduled.span_m
         around_m = event.medium.reach_m + geometry.spacing_m
-        near_m = self.channels_m[np.abs(self.channels_m - incident.position_m) < around_m]
+        near_m = self.channels_m[np.abs(self.channels_m - scheduled.position_m) < around_m]
         return {
-            "start_s": incident.start / plan.rate_hz,
-            "end_s": incident.stop / plan.rate_hz,
-            "position_m": incident.position_m,
+            "start_s": scheduled.start / plan.rate_hz,
+            "end_s": scheduled.stop / plan.rate_hz,
+            "position_m": scheduled.position_m,
             "start_m": start_m,
             "end_m": end_m,
-            "speed_m_s": incident.path.speed_m_s * math.cos(incident.path.heading_rad) + 0.0,
-            "label": incident.label,
-            "event": plan.event_name(incident.source),
+            "speed_m_s": scheduled.path.speed_m_s * math.cos(scheduled.path.heading_rad) + 0.0,
+            "label": scheduled.label,
+            "event": plan.event_name(scheduled.source),
             "snr_db": snr_db(plan.scenario, event.vibration_rad2(near_m, geometry.gauge_m, geometry.pulse_m)),
         }
 
@@ -171,11 +170,13 @@ def plan_record(plan: Plan, channels: int, samples: int) -> RecordMaker:
         raise SagnacError(
             f"the record would hold {wanted} events (the limit is {MAX_EVENTS}); lower record.events_km_min"
         )
-    incidents = _scatter(plan, name, wanted, (low_m, high_m), samples) if scenario.events.gain else ()
-    return RecordMaker(plan, name, channels, samples, plan.geometry.first_cell(start_m), incidents)
+    events = _scatter(plan, name, wanted, (low_m, high_m), samples) if scenario.events.gain else ()
+    return RecordMaker(plan, name, channels, samples, plan.geometry.first_cell(start_m), events)
 
 
-def _scatter(plan: Plan, name: str, wanted: int, span_m: tuple[float, float], samples: int) -> tuple[Incident, ...]:
+def _scatter(
+    plan: Plan, name: str, wanted: int, span_m: tuple[float, float], samples: int
+) -> tuple[ScheduledEvent, ...]:
     """Events as often as their classes' counts, at times and places where they keep apart."""
     choices = [
         (label, source, members.count / len(members.sources))
@@ -187,7 +188,7 @@ def _scatter(plan: Plan, name: str, wanted: int, span_m: tuple[float, float], sa
         return ()
     rng, shares, gap = generator(name, "incidents"), np.array([share for *_, share in choices]), APART_S * plan.rate_hz
     apart_m = plan.scenario.record.apart_m
-    placed: list[Incident] = []
+    placed: list[ScheduledEvent] = []
     taken = np.empty((wanted, 4))
     for number in range(wanted):
         label, source, _ = choices[rng.choice(len(choices), p=shares / shares.sum())]
@@ -203,17 +204,19 @@ def _scatter(plan: Plan, name: str, wanted: int, span_m: tuple[float, float], sa
                 taken[len(placed)] = low_m, high_m, start, stop
                 path = replace(path, middle_s=(start + stop) / 2 / plan.rate_hz)
                 placed.append(
-                    Incident(f"{name}-{number}", label, source, position_m, path, start, stop, (low_m, high_m))
+                    ScheduledEvent(f"{name}-{number}", label, source, position_m, path, start, stop, (low_m, high_m))
                 )
                 break
     if len(placed) < wanted:
         logger.warning(f"Only {len(placed)} of {wanted} events fit {apart_m:g} m or {APART_S:g} s apart.")
-    return tuple(sorted(placed, key=lambda incident: incident.start))
+    return tuple(sorted(placed, key=lambda scheduled: scheduled.start))
 
 
 @lru_cache(maxsize=64)
-def _event_of(plan: Plan, incident: Incident) -> Event:
-    day, samples = draw_day(plan, plan.day_name(0)), range(incident.start, incident.stop)
-    ramp_s = LOAD_RAMP_S if plan.scenario.sources[incident.source].load_n else GUARD_S
+def _event_of(plan: Plan, scheduled: ScheduledEvent) -> Event:
+    day, samples = draw_day(plan, plan.day_name(0)), range(scheduled.start, scheduled.stop)
+    ramp_s = LOAD_RAMP_S if plan.scenario.sources[scheduled.source].load_n else GUARD_S
     ramp_s = min(ramp_s, len(samples) / plan.rate_hz / 4)
-    return draw_event(plan, day, incident.name, incident.source, incident.position_m, incident.path, samples, ramp_s)
+    return draw_event(
+        plan, day, scheduled.name, scheduled.source, scheduled.position_m, scheduled.path, samples, ramp_s
+    )

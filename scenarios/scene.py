@@ -10,7 +10,7 @@ from jax import Array
 
 from sagnac.physics.interrogator import Disturbance
 from sagnac.physics.kernels import kernel
-from sagnac.physics.waves import Felt
+from sagnac.physics.waves import SensorPhases
 from sagnac.scenarios.ambient import Surroundings, draw_surroundings
 from sagnac.scenarios.days import Day
 from sagnac.scenarios.parameters import parameters_of, stored_dtype
@@ -24,10 +24,10 @@ class Scene:
     sensors: Sensors
     surroundings: Surroundings
 
-    def record(self, events: Sequence[Felt], window: int) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+    def record(self, events: Sequence[SensorPhases], window: int) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
         """What the φ-OTDR and the loop store in the `window`-th segment, and each cell's polarization efficiency."""
         scenario, layout = self.plan.scenario, self.plan.geometry.layout
-        parts = [felt[:2] for felt in events] or [_stillness(layout.cells, layout.samples + 1)]
+        parts = [phases[:2] for phases in events] or [_stillness(layout.cells, layout.samples + 1)]
         cells_rad, events_rad = (reduce(jnp.add, each) for each in zip(*parts, strict=True))
         waveforms, loop_rad = self.surroundings.motion(window, events_rad)
         disturbance = Disturbance(cells_rad, self.surroundings.patterns_rad, waveforms)

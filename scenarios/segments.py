@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from threading import Lock
 from typing import Any
 
@@ -14,7 +14,7 @@ from sagnac.scenarios.days import draw_day
 from sagnac.scenarios.events import draw_event, margins, snr_db
 from sagnac.scenarios.field import Field
 from sagnac.scenarios.geometry import draw_place
-from sagnac.scenarios.paths import Path, draw_path
+from sagnac.scenarios.paths import SourcePath, draw_path
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.scene import Scene, set_scene
 from sagnac.scenarios.schedule import Recording
@@ -27,7 +27,7 @@ class Place:
 
     position_m: float
     first_cell: int
-    path: Path
+    path: SourcePath
 
     @classmethod
     def draw(cls, plan: Plan, name: str, day: str, source: str) -> "Place":
@@ -44,8 +44,11 @@ class SegmentMaker:
 
     plan: Plan
     recordings: tuple[Recording, ...]
-    starts: np.ndarray
-    """Each recording's first segment."""
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Each recording's first segment."""
+        return np.cumsum([0, *(recording.segments for recording in self.recordings[:-1])])
 
     def __call__(self, block: Block) -> Signals:
         numbers = np.arange(block.segments.start, block.segments.stop)
@@ -58,35 +61,37 @@ class SegmentMaker:
         columns = {"snr_db": snrs_db, "fade_db": fades_db}
         return Signals(np.stack(otdr), np.stack(sagnac) if self.plan.scenario.loop.enabled else None, columns)
 
-
-def segment_table(plan: Plan, recordings: list[Recording]) -> pd.DataFrame:
-    """A row a segment, with all that is known before its signals are made."""
-    places = [Place.draw(plan, recording.name, recording.day, recording.source) for recording in recordings]
-    table = pd.DataFrame(
-        {
-            "label": recording.label,
-            "recording": recording.name,
-            "day": recording.day,
-            "start_m": plan.geometry.channels_m(place.first_cell)[0],
-            "event": plan.event_name(recording.source),
-            "scenario": plan.scenario.sources[recording.source].scenario,
-            "offset_s": digitiser_offset_s(plan, recording.name) if plan.scenario.loop.enabled else math.nan,
-        }
-        for recording, place in zip(recordings, places, strict=True)
-    )
-    lengths = [recording.segments for recording in recordings]
-    table = table.loc[table.index.repeat(lengths)].reset_index(drop=True)
-    position_m = np.concatenate([place.source_m(plan, np.arange(n)) for place, n in zip(places, lengths, strict=True)])
-    lags = true_lag(plan, table.pop("offset_s"), position_m)
-    return table.assign(position_m=position_m, true_lag=lags)
+    def table(self) -> pd.DataFrame:
+        """A row a segment, with all that is known before its signals are made."""
+        plan, recordings = self.plan, self.recordings
+        places = [Place.draw(plan, recording.name, recording.day, recording.source) for recording in recordings]
+        table = pd.DataFrame(
+            {
+                "label": recording.label,
+                "recording": recording.name,
+                "day": recording.day,
+                "start_m": plan.geometry.channels_m(place.first_cell)[0],
+                "event": plan.event_name(recording.source),
+                "scenario": plan.scenario.sources[recording.source].scenario,
+                "offset_s": digitiser_offset_s(plan, recording.name) if plan.scenario.loop.enabled else math.nan,
+            }
+            for recording, place in zip(recordings, places, strict=True)
+        )
+        lengths = [recording.segments for recording in recordings]
+        table = table.loc[table.index.repeat(lengths)].reset_index(drop=True)
+        position_m = np.concatenate(
+            [place.source_m(plan, np.arange(length)) for place, length in zip(places, lengths, strict=True)]
+        )
+        lags = true_lag(plan, table.pop("offset_s"), position_m)
+        return table.assign(position_m=position_m, true_lag=lags)
 
 
 def make_segment(plan: Plan, recording: Recording, window: int) -> tuple[np.ndarray, np.ndarray | None, float, float]:
     """One segment, from source to converter: both sensors' signals, `snr_db` and `fade_db`."""
     place, scene, field = _stage_once(plan, recording.name, recording.day, recording.source)
-    felt = [field.window(window)] if field else []
-    otdr, sagnac, efficiency = scene.record(felt, window)
-    snr = snr_db(plan.scenario, float(np.asarray(felt[0].variances_rad2).max())) if felt else math.nan
+    phases = [field.window(window)] if field else []
+    otdr, sagnac, efficiency = scene.record(phases, window)
+    snr = snr_db(plan.scenario, float(np.asarray(phases[0].variances_rad2).max())) if phases else math.nan
     return otdr, sagnac, snr, _fade_db(plan, place, window, efficiency)
 
 

@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from sagnac.physics import laser, loop
-from sagnac.physics.interrogator import Detector, Disturbance, Laser, Layout, Moment, Stretch, interrogate
+from sagnac.physics.interrogator import Detector, Disturbance, Laser, Layout, Stretch, WindowTime, interrogate
 from sagnac.physics.receivers import quadrature_noise
 from sagnac.physics.trigonometry import TURN_RAD
 from sagnac.scenarios.days import Day
@@ -28,7 +28,7 @@ HEADROOM = 6.0
 to_device = jax.jit(lambda arrays: arrays)  # several times quicker than jax.device_put on many small arrays
 
 
-class Parts(NamedTuple):
+class SensorArrays(NamedTuple):
     stretch: Stretch
     laser: Laser
     detector: Detector
@@ -42,7 +42,7 @@ class Sensors:
     """An instrument with its parameters worked into the arrays that the physics takes."""
 
     layout: Layout
-    parts: Parts
+    arrays: SensorArrays
     drift_cycles: np.ndarray
     wander_rad: Any
     """In one sample."""
@@ -51,14 +51,14 @@ class Sensors:
         self, disturbance: Disturbance, loop_rad: ArrayLike | None, window: int
     ) -> tuple[Array, Array | None, Array]:
         """Both sensors' samples in the recording's `window`-th segment, and each cell's polarization efficiency."""
-        parts, samples = self.parts, disturbance.phase_rad.shape[1] - 1
+        arrays, samples = self.arrays, disturbance.phase_rad.shape[1] - 1
         first = window * samples - 1
         wander_rad = np.array([first, first + samples], float) * self.wander_rad % (2 * TURN_RAD)
-        moment = Moment(first, TURN_RAD * (self.drift_cycles * first % 1), wander_rad)
-        otdr, efficiency = interrogate(disturbance, parts.stretch, parts.laser, parts.detector, moment, self.layout)
+        when = WindowTime(first, TURN_RAD * (self.drift_cycles * first % 1), wander_rad)
+        otdr, efficiency = interrogate(disturbance, arrays.stretch, arrays.laser, arrays.detector, when, self.layout)
         if loop_rad is None:
             return otdr, None, efficiency
-        return otdr, loop.listen(loop_rad, parts.loop_gain, parts.ports, parts.loop_key, first + 1), efficiency
+        return otdr, loop.listen(loop_rad, arrays.loop_gain, arrays.ports, arrays.loop_key, first + 1), efficiency
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Setup:
         drift_hz, drifts = draw_drift(generator(self.recording, "laser drift"), 1)
         drift_rad = drifts * day.drift * laser.detuning_phase_rad(1.0, cell_m, index) * parameters["laser.drift_hz_s"]
         step_rad2 = laser.phase_noise_variance_rad2(parameters["laser.linewidth_hz"], cell_m, index)
-        parts = Parts(
+        arrays = SensorArrays(
             self._stretch(parameters),
             Laser(keys[0], (step_rad2 + 1e-20) ** 0.5, drift_hz / plan.rate_hz, drift_rad),  # of finite slope at 0
             self._detector(parameters, keys[1]),
@@ -96,7 +96,7 @@ class Setup:
             from_db(parameters["loop.coupling_db"]),
         )
         wander_rad = parameters["fibre.polarization_wander_rad_s"] / plan.rate_hz
-        return Sensors(self.layout, to_device(parts), drift_hz / plan.rate_hz, wander_rad)
+        return Sensors(self.layout, to_device(arrays), drift_hz / plan.rate_hz, wander_rad)
 
     def _stretch(self, parameters: Parameters) -> Stretch:
         scenario, geometry, rng = self.plan.scenario, self.plan.geometry, generator(self.recording, "polarization")
@@ -126,5 +126,8 @@ class Setup:
             full_scale=HEADROOM * relative_echo(scenario, parameters["fibre.loss_db_km"], 0.0),
             output_scale=output_per_rad(self.plan, parameters["laser.wavelength_m"]),
             level_counts=level_counts(scenario, parameters) * self.day.light,
-            **{name: parameters[f"receiver.{name}"] for name in Detector._fields[-4:]},
+            offset_counts=parameters["receiver.offset_counts"],
+            noise_counts=parameters["receiver.noise_counts"],
+            shot_counts=parameters["receiver.shot_counts"],
+            crosstalk=parameters["receiver.crosstalk"],
         )

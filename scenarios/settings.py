@@ -1,14 +1,15 @@
 """Every key of a scenario, with its unit. The defaults are the instrument and site of the `paper` preset."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from sagnac.errors import suggest
-from sagnac.settings import Settings
+from sagnac.settings import S, Settings
 
+SI_UNITS = {"phase": "rad", "strain": "m/m", "strain_rate": "1/s"}
 DEFAULT_SEVERITY = 0.5
 NEUTRAL_AMBIENT_DB = -32.0
 MAX_LASER_DRIFT_HZ_S = 2e7
@@ -43,7 +44,7 @@ Frequencies = tuple[Annotated[float, Field(gt=0)], ...]
 Levels = tuple[Annotated[float, Field(ge=0, le=1e4)], ...]
 
 
-class Instrument(Settings):
+class InstrumentSettings(Settings):
     sample_rate_hz: float = Field(10_000.0, ge=10, le=200_000, description="pulses a second, each one sample, Hz")
     samples: int = Field(10_000, ge=16, le=1_000_000, description="length of a segment, samples")
     channels: int = Field(12, ge=1, le=20_000, description="channels in a segment")
@@ -55,7 +56,7 @@ class Instrument(Settings):
     )
 
 
-class Laser(Settings):
+class LaserSettings(Settings):
     wavelength_m: float = Field(1550e-9, ge=4e-7, le=2.5e-6, description="in vacuum, m")
     peak_power_w: float = Field(0.01, ge=1e-6, le=2, description="of the pulse, shared by its frequencies, W")
     linewidth_hz: float = Field(100.0, ge=0, le=1e6, description="Lorentzian width, Hz")
@@ -150,14 +151,14 @@ class AmbientSettings(Settings):
         return self
 
 
-class Soil(Settings):
+class SoilSettings(Settings):
     distance_m: Distances = Field((1.0, 8.0), description="from the source to the fibre, m")
     speed_m_s: Speeds = Field((80.0, 250.0), description="of surface waves, m/s")
     quality: Positive = Field((10.0, 30.0), description="Q")
     depth_m: Depths = Field((0.3, 1.0), description="of the fibre, m")
 
 
-class Fence(Settings):
+class FenceSettings(Settings):
     speed_m_s: Speeds = Field((1500.0, 4000.0), description="of waves along it, m/s")
     quality: Positive = Field((20.0, 60.0), description="Q")
     decay_m: Positive = Field((3.0, 10.0), description="length that takes 1/e of the amplitude, m")
@@ -168,8 +169,8 @@ class Fence(Settings):
 
 class Site(Settings):
     coupling_db: float = Field(2.0, ge=0, le=20, description="deviation of the cable's coupling, every 4 m, dB")
-    soil: Soil = Soil()
-    fence: Fence = Fence()
+    soil: SoilSettings = SoilSettings()
+    fence: FenceSettings = FenceSettings()
 
 
 class Days(Settings):
@@ -252,8 +253,8 @@ class SourceSettings(Settings):
 
 class Scenario(Settings):
     background_class: str = Field("background", description="the class that is no alarm")
-    instrument: Instrument = Instrument()
-    laser: Laser = Laser()
+    instrument: InstrumentSettings = InstrumentSettings()
+    laser: LaserSettings = LaserSettings()
     fibre: Fibre = Fibre()
     receiver: Receiver = Receiver()
     fading: Fading = Fading()
@@ -299,3 +300,21 @@ class Scenario(Settings):
         if not any(members.count for members in self.classes.values()):
             raise ValueError("no class has any segments; set a classes.NAME.count above 0")
         return self
+
+
+def amended(settings: S, changes: Mapping[str, Any]) -> S:
+    """With other values for some dotted keys. Nothing is validated again, so a function given from Python stays."""
+    for key, value in changes.items():
+        table, _, rest = key.partition(".")
+        new = amended(getattr(settings, table), {rest: value}) if rest else value
+        settings = settings.model_copy(update={table: new})
+    return settings
+
+
+def dotted_keys(settings: Mapping[str, Any]) -> list[str]:
+    """The keys that are given, whether nested or dotted."""
+    return [
+        ".".join(filter(None, (key, inner)))
+        for key, value in settings.items()
+        for inner in (dotted_keys(value) if isinstance(value, Mapping) else [""])
+    ]

@@ -21,14 +21,14 @@ from sagnac.errors import SagnacError
 from sagnac.jobs import output_path, refuse_inputs
 from sagnac.scenarios.loading import load_scenario
 from sagnac.scenarios.seeds import whole_number
-from sagnac.scenarios.settings import Scenario, is_wav
+from sagnac.scenarios.settings import SI_UNITS, Scenario, is_wav
 from sagnac.scenarios.strain_file import read_strain
 from sagnac.settings import merge
 
 if TYPE_CHECKING:
     from sagnac.scenarios.plan import Plan
 
-UNITS = {"intensity": "relative", "phase": "rad", "strain": "m/m", "strain_rate": "1/s"}
+UNITS = {"intensity": "relative", **SI_UNITS}
 MAX_CELL_SAMPLES = 110_000_000
 """In one segment: 1,000 channels of 10 cells for 10,000 samples."""
 MAX_TAKE_SAMPLES = 20_000_000
@@ -95,7 +95,7 @@ def simulate(
 
 def _segments_job(scenario: Scenario, seed: int, segments: int | None) -> dict[str, Any]:
     from sagnac.scenarios.schedule import schedule
-    from sagnac.scenarios.segments import SegmentMaker, segment_table
+    from sagnac.scenarios.segments import SegmentMaker
 
     instrument = scenario.instrument
     plan = _checked_plan(scenario, seed, instrument.channels)
@@ -104,15 +104,10 @@ def _segments_job(scenario: Scenario, seed: int, segments: int | None) -> dict[s
             f"a recording would have more than {MAX_TAKE_SAMPLES:,} samples; "
             "lower recordings.max_segments or instrument.samples"
         )
-    recordings = schedule(plan, segments)
-    lengths = [recording.segments for recording in recordings]
-    header = _header(plan, sum(lengths), instrument.channels, instrument.samples)
-    return {
-        "header": header,
-        "table": segment_table(plan, recordings),
-        "fill": SegmentMaker(plan, tuple(recordings), np.cumsum([0, *lengths[:-1]])),
-        "chunks": _whole_segments(header),
-    }
+    maker = SegmentMaker(plan, tuple(schedule(plan, segments)))
+    table = maker.table()
+    header = _header(plan, len(table), instrument.channels, instrument.samples)
+    return {"header": header, "table": table, "fill": maker, "chunks": _whole_segments(header)}
 
 
 def _strain_job(scenario: str | Path, seed: int, settings: Mapping[str, Any] | None, strain: Any) -> dict[str, Any]:
@@ -183,7 +178,7 @@ def _checked_plan(scenario: Scenario, seed: int, channels: int) -> "Plan":
 
 
 def _checked(plan: "Plan") -> "Plan":
-    from sagnac.scenarios.events import margins, perform
+    from sagnac.scenarios.events import margins, source_waveform
 
     scenario, layout = plan.scenario, plan.geometry.layout
     if layout.cells * layout.samples > MAX_CELL_SAMPLES:
@@ -194,7 +189,9 @@ def _checked(plan: "Plan") -> "Plan":
     # A faulty source is refused now, before anything is written.
     for source in plan.functions:
         if not plan.is_quiet(source):
-            perform(plan, "trial", "trial", source, layout.samples + sum(margins(scenario, scenario.sources[source])))
+            source_waveform(
+                plan, "trial", "trial", source, layout.samples + sum(margins(scenario, scenario.sources[source]))
+            )
     return plan
 
 

@@ -16,6 +16,7 @@ from sagnac.scenarios.instrument import Instrument
 from sagnac.scenarios.parameters import phase_per_elongation, stored_dtype
 from sagnac.scenarios.plan import Plan, make_plan
 from sagnac.scenarios.seeds import digest
+from sagnac.scenarios.settings import amended
 from sagnac.scenarios.strain_file import MAX_VALUES, StrainField, named
 from sagnac.scenarios.timing import true_lag
 
@@ -46,9 +47,8 @@ class StrainMaker:
     def plan(self) -> Plan:
         """The instrument's, with the field's length and identity, and no events."""
         plan = self.instrument.setup.plan
-        changes = {"instrument": {"samples": self.samples}, "events": {"gain": 0.0}}
-        tables = {name: getattr(plan.scenario, name).model_copy(update=keys) for name, keys in changes.items()}
-        made = make_plan(plan.scenario.model_copy(update=tables), plan.seed, plan.geometry.layout.channels)
+        scenario = amended(plan.scenario, {"instrument.samples": self.samples, "events.gain": 0.0})
+        made = make_plan(scenario, plan.seed, plan.geometry.layout.channels)
         return replace(made, identity=digest(made.identity, self.digests))
 
     def __call__(self, block: Block) -> Signals:

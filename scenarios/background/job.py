@@ -16,16 +16,16 @@ from sagnac.data.blocks import Block, Signals
 from sagnac.data.schema import PLACE_COLUMNS, TEXT_COLUMNS, Header, describe, name_of, segment_table
 from sagnac.errors import SagnacError
 from sagnac.scenarios.background import site
-from sagnac.scenarios.background.threats import EVENT_WINDOWS, BandLimited, Threats, amended
+from sagnac.scenarios.background.threats import EVENT_WINDOWS, BandLimited, Threats
 from sagnac.scenarios.background.windows import Windows, evenly
 from sagnac.scenarios.parameters import output_per_rad
 from sagnac.scenarios.plan import Plan, make_plan
 from sagnac.scenarios.schedule import scale_counts
 from sagnac.scenarios.seeds import digest, generator
-from sagnac.scenarios.settings import Instrument, Receiver, Scenario
+from sagnac.scenarios.settings import SI_UNITS, InstrumentSettings, Receiver, Scenario, amended, dotted_keys
 from sagnac.settings import resolve
 
-QUANTITIES = ("intensity", *site.SI_UNITS, "velocity")
+QUANTITIES = ("intensity", *SI_UNITS, "velocity")
 FEWEST_WINDOWS = 500
 """In the largest class by default, however short the site: each threat is new, even on the same background."""
 FAINTEST_ENERGY = 100.0
@@ -48,7 +48,7 @@ def background_job(
     asked: Scenario, settings: Mapping[str, Any] | None, dataset: xr.Dataset, seed: int, segments: int | None
 ) -> dict[str, Any]:
     """What `write_dataset` takes, and a `digest` of the real samples. `asked` is the scenario under `settings`."""
-    header, name, given = describe(dataset), name_of(dataset), _keys(settings or {})
+    header, name, given = describe(dataset), name_of(dataset), dotted_keys(settings or {})
     site.check_quantity(header, name, QUANTITIES)
     if header.sample_rate_hz is None:
         raise SagnacError(
@@ -101,16 +101,9 @@ def _is_chosen(key: str, asked: Scenario, given: Collection[str]) -> bool:
     return key in given or attrgetter(key)(asked) != attrgetter(rest)(Scenario.model_fields[table].default)
 
 
-def _keys(settings: Mapping[str, Any]) -> list[str]:
-    """Nested or not, as dotted keys."""
-    return [
-        ".".join(filter(None, (key, inner)))
-        for key, value in settings.items()
-        for inner in (_keys(value) if isinstance(value, Mapping) else [""])
-    ]
-
-
-def _instrument(scenario: Scenario, given: Collection[str], header: Header, name: str) -> tuple[Instrument, list[str]]:
+def _instrument(
+    scenario: Scenario, given: Collection[str], header: Header, name: str
+) -> tuple[InstrumentSettings, list[str]]:
     """The site's, with windows of a second on the usual channels. A site cut to about that keeps its shape."""
     asked = scenario.instrument
     stated, assumptions = site.stated_instrument(header, asked)
@@ -125,11 +118,16 @@ def _instrument(scenario: Scenario, given: Collection[str], header: Header, name
             raise SagnacError(f"instrument.{key} is {getattr(asked, key)}, but {name} has only {whole}; lower it")
     if stated.get("samples", asked.samples) < 16:
         raise SagnacError(f"{name}: its segments have {header.n_samples} samples; import it with 16 or more in each")
-    return resolve(Instrument, asked.model_dump(), stated, name), assumptions
+    return resolve(InstrumentSettings, asked.model_dump(), stated, name), assumptions
 
 
 def _plan(
-    asked: Scenario, given: Collection[str], instrument: Instrument, band_share: float, threats: list[str], seed: int
+    asked: Scenario,
+    given: Collection[str],
+    instrument: InstrumentSettings,
+    band_share: float,
+    threats: list[str],
+    seed: int,
 ) -> Plan:
     """Of the threats alone, on a short fibre: the real background has all else."""
     faintest_db = 10 * math.log10(FAINTEST_ENERGY / (band_share * instrument.samples))
@@ -156,15 +154,15 @@ def _table(plan: Plan, drawn: pd.DataFrame, counts: dict[str, int]) -> pd.DataFr
         ordinals, events = pd.factorize(pd.MultiIndex.from_arrays([rows["recording"], turn]))
         chosen = [sources[ordinal % len(sources)] for ordinal in range(len(events))]
         is_threat = label != plan.scenario.background_class
+        heard = plan.functions if is_threat else {}
         about = pd.DataFrame(
             {
-                "take": digest(plan.seed, label, *event, plan.source_identities[source]) if is_heard else "",
+                "take": digest(plan.seed, label, *event, plan.source_identities[source]) if source in heard else "",
                 "source_name": source,
                 "event": plan.event_name(source) if is_threat else "quiet",
                 "scenario": plan.scenario.sources[source].scenario,
             }
             for event, source in zip(events, chosen, strict=True)
-            for is_heard in [is_threat and source in plan.functions]
         )
         parts.append(rows.assign(label=label, number=number, **about.iloc[ordinals].to_dict("list")))
     return pd.concat(parts).sort_index(kind="stable", ignore_index=True).assign(fade_db=0.0, true_lag=np.nan)
@@ -220,8 +218,8 @@ class BackgroundMaker:
         otdr, (snrs_db, along_m) = np.empty(block.shape, self.header.dtype), np.full((2, len(rows)), np.nan)
         for row, window in site.read_windows(self.dataset, self.header, rows[site.CORNER].to_numpy(), *shape):
             otdr[row] = site.mended(window)
-        for row, event in enumerate(rows[["take", "source_name", "number"]].itertuples(index=False)):
-            if event[0]:
-                otdr[row], snrs_db[row], along_m[row] = self.threats.lay(otdr[row], *event)
+        for row, (take, source, number) in enumerate(rows[["take", "source_name", "number"]].itertuples(index=False)):
+            if take:
+                otdr[row], snrs_db[row], along_m[row] = self.threats.lay(otdr[row], take, source, number)
         first_m = rows["start_m"].fillna(rows["channel"] * self.plan.geometry.spacing_m).to_numpy()
         return Signals(otdr, columns={"snr_db": snrs_db, "position_m": first_m + along_m})

@@ -12,9 +12,8 @@ from sagnac.data import units
 from sagnac.data.schema import MISSING_ABOVE, UNKNOWN, Header, find_background
 from sagnac.data.store import chunk_shape
 from sagnac.errors import SagnacError
-from sagnac.scenarios.settings import Instrument
+from sagnac.scenarios.settings import SI_UNITS, InstrumentSettings
 
-SI_UNITS = {"phase": "rad", "strain": "m/m", "strain_rate": "1/s"}
 MOST_MISSING = 0.01
 """A channel that lacks more of a window is dead in it, as it is to every route."""
 CORNER = ["segment", "channel", "sample"]
@@ -45,7 +44,7 @@ def check_quantity(header: Header, name: str, known: Collection[str]) -> None:
         raise SagnacError(f"{name}: its quantity is {header.quantity}, and must be one of {', '.join(known)}; {remedy}")
 
 
-def stated_instrument(header: Header, otherwise: Instrument) -> tuple[dict[str, Any], list[str]]:
+def stated_instrument(header: Header, otherwise: InstrumentSettings) -> tuple[dict[str, Any], list[str]]:
     """The keys of `instrument` that the dataset states, and in words what is assumed for the rest."""
     keys = ["sample_rate_hz", "channel_spacing_m", *["gauge_length_m"] * (header.quantity in SI_UNITS)]
     stated = {key: value for key in keys if (value := getattr(header, key)) is not None}

@@ -1,7 +1,6 @@
 """One threat on one real window: its event, what the site's instrument makes of it, and how strong it is."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -21,9 +20,8 @@ from sagnac.scenarios.paths import draw_path
 from sagnac.scenarios.plan import Plan, SourceFunction
 from sagnac.scenarios.seeds import complex_normal, from_db, generator
 from sagnac.scenarios.sensors import to_device
-from sagnac.scenarios.settings import Scenario
+from sagnac.scenarios.settings import Scenario, amended
 from sagnac.scenarios.takes import Take
-from sagnac.settings import S
 
 EVENT_WINDOWS = 4
 """One event lasts for this many segments, each at its own strength and on its own background."""
@@ -54,7 +52,7 @@ class BandLimited:
         fast = replace(take, samples=factor * length, rate_hz=factor * take.rate_hz)
         waveform = np.asarray(self.function(fast, **parameters))
         if waveform.shape != (fast.samples,) or waveform.dtype.kind not in "fiub":
-            return waveform  # for `perform` to refuse
+            return waveform  # for `source_waveform` to refuse
         kept = low_pass(waveform.astype(np.float32), 2 * self.band_hz / take.rate_hz, length)
         # Its two ends are clicks, which any band holds some of.
         if np.array_split(kept, 3)[1].std() < LEAST_KEPT * np.array_split(waveform, 3)[1].std():
@@ -148,15 +146,6 @@ def _draw_ground(scenario: Scenario, source: str, rng: np.random.Generator) -> d
     if spec.path == "soil" and not spec.force_n and rng.uniform() < GUIDED_SHARE:
         return {"sources": {source: amended(spec, {"path": "fence"})}, "site.fence": amended(scenario.site.fence, DUCT)}
     return {"site.soil.speed_m_s": (math.exp(rng.uniform(*np.log(scenario.site.soil.speed_m_s))),) * 2}
-
-
-def amended(settings: S, changes: Mapping[str, Any]) -> S:
-    """With other values for some dotted keys. Nothing is validated again, so a function given from Python stays."""
-    for key, value in changes.items():
-        table, _, rest = key.partition(".")
-        new = amended(getattr(settings, table), {rest: value}) if rest else value
-        settings = settings.model_copy(update={table: new})
-    return settings
 
 
 def _pulses(plan: Plan, offset_cells: int) -> np.ndarray:

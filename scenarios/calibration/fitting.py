@@ -11,7 +11,7 @@ import numpy as np
 from sagnac.errors import SagnacError
 from sagnac.jobs import run_units
 from sagnac.scenarios.calibration.ambient import corrections, first_guess
-from sagnac.scenarios.calibration.quiet import Quiet
+from sagnac.scenarios.calibration.quiet import QuietWindows
 from sagnac.scenarios.calibration.speckle import fit_speckle
 from sagnac.scenarios.calibration.statistics import summarise
 from sagnac.scenarios.loading import load_scenario
@@ -19,7 +19,7 @@ from sagnac.scenarios.parameters import output_per_rad
 from sagnac.scenarios.plan import Plan, make_plan
 from sagnac.scenarios.schedule import Recording
 from sagnac.scenarios.segments import make_segment
-from sagnac.scenarios.settings import Scenario
+from sagnac.scenarios.settings import Scenario, amended, dotted_keys
 from sagnac.settings import merge
 
 ROUNDS = (60, 60, 120, 240, 480)
@@ -45,10 +45,10 @@ class FittedScenario:
     """From draws that the fit did not see. Both are (window, channel, time), in counts or mrad of phase."""
 
 
-def fit(quiet: Quiet, settings: Mapping[str, Any] | None, source: str) -> FittedScenario:
+def fit(quiet: QuietWindows, settings: Mapping[str, Any] | None, source: str) -> FittedScenario:
     """Fit every key that `settings` does not give."""
     given = merge({}, settings)
-    held = {f"{table}.{key}" for table, keys in given.items() if isinstance(keys, dict) for key in keys}
+    held = set(dotted_keys(given))
     fitted: dict[str, Any] = {}
 
     def scenario_so_far() -> Scenario:
@@ -56,10 +56,9 @@ def fit(quiet: Quiet, settings: Mapping[str, Any] | None, source: str) -> Fitted
 
     def replan(found: Mapping[str, Any], seed: int = FIT_SEED) -> Plan:
         fitted.update({key: _rounded(value) for key, value in found.items() if key not in held})
-        scenario = scenario_so_far()
-        instrument = scenario.instrument.model_copy(update={"channels": quiet.values.shape[1]})
-        alone = {"instrument": instrument, "loop": scenario.loop.model_copy(update={"enabled": False})}
-        return make_plan(scenario.model_copy(update=alone), seed, instrument.channels)
+        channels = quiet.values.shape[1]
+        scenario = amended(scenario_so_far(), {"instrument.channels": channels, "loop.enabled": False})
+        return make_plan(scenario, seed, channels)
 
     plan = replan({})
     values = _comparable(plan, quiet.values)

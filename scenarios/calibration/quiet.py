@@ -12,7 +12,7 @@ from sagnac.data.schema import Header, describe, name_of, segment_table
 from sagnac.errors import SagnacError
 from sagnac.physics.fibre import top_pulse_rate_hz
 from sagnac.scenarios.background import site
-from sagnac.scenarios.settings import Fibre, Instrument
+from sagnac.scenarios.settings import SI_UNITS, Fibre, InstrumentSettings
 
 MAX_WINDOWS = 256
 WINDOW_CHANNELS = 12
@@ -25,7 +25,7 @@ logger = logging.getLogger("sagnac")
 
 
 @dataclass(frozen=True)
-class Quiet:
+class QuietWindows:
     values: np.ndarray
     """(window, channel, time), in SI units or converter counts."""
     days: np.ndarray
@@ -33,10 +33,10 @@ class Quiet:
     """What the dataset states or implies, as dotted keys."""
 
 
-def read_quiet(dataset: xr.Dataset) -> Quiet:
+def read_quiet(dataset: xr.Dataset) -> QuietWindows:
     """Up to `MAX_WINDOWS` windows, spread evenly over the dataset's quiet segments."""
     header, name, table = describe(dataset), name_of(dataset), segment_table(dataset)
-    site.check_quantity(header, name, ("intensity", *site.SI_UNITS))
+    site.check_quantity(header, name, ("intensity", *SI_UNITS))
     if header.n_samples < MIN_SAMPLES:
         raise SagnacError(f"{name}: its segments have {header.n_samples} samples; calibration needs {MIN_SAMPLES}")
     samples = header.n_samples if header.n_samples <= MAX_SAMPLES else MAX_SAMPLES // 2
@@ -52,7 +52,9 @@ def read_quiet(dataset: xr.Dataset) -> Quiet:
     usable, live = _usable(values, name)
     values = values[usable][:, live]
     values = _as_counts(values) if header.quantity == "intensity" else values * site.si_factor(header, name)
-    return Quiet(values, table["day"].values[segments[rows]][usable], _stated(header, samples, float(values.max())))
+    return QuietWindows(
+        values, table["day"].values[segments[rows]][usable], _stated(header, samples, float(values.max()))
+    )
 
 
 def _usable(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +82,7 @@ def _as_counts(values: np.ndarray) -> np.ndarray:
 
 
 def _stated(header: Header, samples: int, peak: float) -> dict[str, Any]:
-    known, assumptions = site.stated_instrument(header, Instrument())
+    known, assumptions = site.stated_instrument(header, InstrumentSettings())
     for assumption in assumptions:
         logger.info(f"Assumed: {assumption}")
     instrument = known | {
@@ -88,7 +90,7 @@ def _stated(header: Header, samples: int, peak: float) -> dict[str, Any]:
         "samples": samples,
         "channels": header.n_channels if header.n_channels <= 64 else WINDOW_CHANNELS,
     }
-    fibre, rate_hz = Fibre(), header.sample_rate_hz or Instrument().sample_rate_hz
+    fibre, rate_hz = Fibre(), header.sample_rate_hz or InstrumentSettings().sample_rate_hz
     # The recorded levels already hold whatever loss there is. Assuming more would spread them further.
     direct = {"receiver.kind": "direct", "fibre.loss_db_km": 0.0, "receiver.bits": 14 if peak < 0.75 * 2**14 else 16}
     return (direct if header.quantity == "intensity" else {"receiver.bits": 16}) | {

@@ -19,6 +19,7 @@ from sagnac.scenarios.geometry import geometry_of
 from sagnac.scenarios.parameters import relative_echo
 from sagnac.scenarios.plan import Plan
 from sagnac.scenarios.seeds import digest
+from sagnac.scenarios.settings import amended
 
 PULSE_WIDTHS_S = (20e-9, 50e-9, 100e-9, 150e-9, 200e-9, 300e-9, 400e-9, 500e-9, 600e-9, 800e-9, 1e-6)
 BRIGHTNESSES_DB = (0.0, 1.0, 1.5, 2.0, 3.0, 4.0)
@@ -60,8 +61,7 @@ def _candidates(plan: Plan, held: set[str]) -> Iterator[tuple[dict[str, Any], np
     spreads_db = (scenario.fibre.brightness_db,) if "fibre.brightness_db" in held else BRIGHTNESSES_DB
     echoes = {spread_db: _echoes(plan, spread_db) for spread_db in spreads_db}
     for width_s, spread_db in product(widths_s, spreads_db):
-        instrument = scenario.instrument.model_copy(update={"pulse_width_s": width_s})
-        pulse_m = geometry_of(scenario.model_copy(update={"instrument": instrument}), 1).pulse_m
+        pulse_m = geometry_of(amended(scenario, {"instrument.pulse_width_s": width_s}), 1).pulse_m
         pulse_cells, echo = max(1, round(pulse_m / plan.geometry.cell_m)), echoes[spread_db]
         at_rest = jnp.zeros((echo.shape[1], 1))
         field = backscatter(jnp.asarray(echo), at_rest, pulse_cells, plan.geometry.layout.channel_cells)
@@ -77,9 +77,9 @@ def _candidates(plan: Plan, held: set[str]) -> Iterator[tuple[dict[str, Any], np
 
 def _echoes(plan: Plan, brightness_db: float) -> np.ndarray:
     """(fibre and polarization, cell): each cell's static echo."""
-    fibre = plan.scenario.fibre.model_copy(update={"brightness_db": brightness_db})
-    scenario = plan.scenario.model_copy(update={"fibre": fibre})
+    scenario = amended(plan.scenario, {"fibre.brightness_db": brightness_db})
     plan = replace(plan, identity=digest(plan.identity, brightness_db), scenario=scenario)
     days = [draw_day(plan, plan.day_name(day)) for day in range(FIBRES)]
-    loss = relative_echo(scenario, fibre.loss_db_km, plan.geometry.cell_m * np.arange(plan.geometry.fibre_cells))
+    cells_m = plan.geometry.cell_m * np.arange(plan.geometry.fibre_cells)
+    loss = relative_echo(scenario, scenario.fibre.loss_db_km, cells_m)
     return np.concatenate([np.asarray(jax.jit(round_trip)(day.forward)).T * day.reflectivity[0] * loss for day in days])

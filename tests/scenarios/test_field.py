@@ -10,7 +10,7 @@ from sagnac.scenarios.days import draw_day
 from sagnac.scenarios.events import draw_event
 from sagnac.scenarios.field import Field
 from sagnac.scenarios.loading import load_scenario
-from sagnac.scenarios.paths import Path
+from sagnac.scenarios.paths import SourcePath
 from sagnac.scenarios.plan import make_plan
 from tests.scenarios.reference import RAD_M, Ground, metre_means
 
@@ -33,7 +33,7 @@ def feel(force=burst, *, speed_m_s=0.0, heading_deg=0.0, offset_m=4.0, position_
     plan = make_plan(load_scenario("probe", usual | (settings or {})), 0, 16)
     samples = plan.scenario.instrument.samples
     middle_s, first_cell = 2 * samples / plan.rate_hz, int(position_m) - 85
-    path = Path(float(offset_m), speed_m_s, np.radians(heading_deg), middle_s, None)
+    path = SourcePath(float(offset_m), speed_m_s, np.radians(heading_deg), middle_s, None)
     event = draw_event(plan, draw_day(plan, "day"), "event", "test", position_m, path, range(TAKE_SAMPLES))
     windows = [Field(plan, event, first_cell, 0.0).window(number) for number in (1, 2)]
     cells_rad = [np.asarray(window.cells_rad, float) for window in windows]
