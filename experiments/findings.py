@@ -8,10 +8,8 @@ import argparse
 from pathlib import Path
 
 import sagnac
+from sagnac.bench.studies.fading import NO_HARD_CASE
 
-NO_HARD_CASE = dict.fromkeys(
-    ("loop_noises_rad_rthz", "loop_couplings_db", "unevenness_db", "midpoint_distances_m", "interferences_db"), ()
-)
 NATURAL = NO_HARD_CASE | {"severities": 1, "depths_db": (), "probe_segments": 0}
 HIGHEST = {"ratios": 100, "control": False}
 

@@ -56,6 +56,7 @@ MISTAKES = {
     "simulate B -o out --background lost.zarr": "lost.zarr: no such dataset",
     "sweep paper -o out --vary fading.depth=1,2": "fading.depth is not a setting",
     "sweep DATA -o out --vary shots=1,2 --routes stft": "stft is not a route",
+    "sweep paper -o out --vary fading.severity=0,7": "fading.severity is 7",
     "study fading -o out --routes stft": "stft is not a route",
     "study long-tail -o out --set ratio=2": "ratio is not a setting",
     "study transfer lost.zarr -o out": "lost.zarr: no such dataset",

@@ -1,6 +1,6 @@
 """The benchmark's report, which `score` shares, and its scores beside the paper's Tables 2 to 4."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import pandas as pd
 import xarray as xr
@@ -36,7 +36,7 @@ OURS = "This run"
 FEW_UNITS = 5
 
 
-def write_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
+def write_report(run: Run, datasets: Mapping[str, xr.Dataset], foreword: Callable[[Page], None] | None = None) -> None:
     """Write `report.html`, `tables/` and `figures/` from the run's tables and record."""
     record, differences = run.metadata, run.differences
     results, predictions = run.results.copy(), run.predictions.copy()  # or pandas warns of their many columns
@@ -44,6 +44,8 @@ def write_report(run: Run, datasets: Mapping[str, xr.Dataset]) -> None:
     trained = record.kind != "score"
     title = ("Benchmark" if trained else "Scores of predictions") + f" on {listed(datasets)}" * bool(datasets)
     page = Page(run.path, title, f"{origin(record)}. {sizes}.")
+    if foreword is not None:
+        foreword(page)
     add_audit(page, record.audit, how=how_split(record))
     add_data(page, run, datasets)
     add_results(page, record, results, predictions)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from sagnac.bench.evaluation.run import Run
 from sagnac.bench.evaluation.scores import select
-from sagnac.bench.report.columns import counted, metric_columns, number, percent_series, percent_text, text
+from sagnac.bench.report.columns import counted, listed, metric_columns, number, percent_series, percent_text, text
 from sagnac.bench.report.data import Datasets
 from sagnac.bench.report.names import REMEDIES
 from sagnac.bench.report.page import Page
@@ -64,6 +64,20 @@ def loop_gains(run: Run) -> pd.DataFrame:
     return pd.concat(gains).dropna(subset="gap")
 
 
+def add_summary(run: Run, page: Page) -> None:
+    """A fading study's headlines and figure, on the page of another run."""
+    rows = _matched(run)
+    page.section("Fading")
+    page.paragraph(
+        "A coherent φ-OTDR goes deaf where its echo's polarization fades, and a Sagnac loop does not. Here the same "
+        "events are heard without the loop and with it (hybrid), on a fibre that fades by itself (severity 1) and in "
+        f"a fade held at the event. The folder {run.path.name} has this study's own report."
+    )
+    page.bullets(run.metadata.headlines)
+    routes = list(run.metadata.routes)
+    page.figure("fading", _accuracy_figure(rows), f"Accuracy of {listed(routes)}, with 95% intervals.", routes=routes)
+
+
 def write_report(run: Run, floor_db: float, datasets: Datasets | None = None) -> list[str]:
     settings, findings = run.metadata.recipe["settings"], headlines(run)
     page, rows = open_page(run, "Fading study", "Simulated data", findings), _matched(run)
@@ -73,7 +87,7 @@ def write_report(run: Run, floor_db: float, datasets: Datasets | None = None) ->
             name = "fading" if position == 0 else f"fading_{position + 1}"
             page.figure(
                 name,
-                accuracy_figure(own),
+                _accuracy_figure(own),
                 f"Accuracy of {route}, with 95% intervals, trained and tested in each condition.",
                 routes=[route],
             )
@@ -117,7 +131,7 @@ def _condition(row: pd.Series) -> str:
     return f"severity {row.severity:g}" + (f", loop {row.loop_case}" if row.loop_case else "")
 
 
-def accuracy_figure(rows: pd.DataFrame) -> Figure:
+def _accuracy_figure(rows: pd.DataFrame) -> Figure:
     fading, hard = rows[rows["sweep"] != "loop"], select(rows, sweep="loop")
     kinds = {"Natural fading, and fades held at the event": (fading, "condition")}
     kinds[f"Hard cases for the loop, at severity {hard['severity'].max():g}"] = hard, "loop_case"

@@ -2,11 +2,11 @@
 
 import logging
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sagnac.bench.evaluation.corpus import Corpus, open_corpus
 from sagnac.bench.evaluation.experiment import Experiment, run_experiment
@@ -18,6 +18,9 @@ from sagnac.bench.routes.registry import RouteChoice, RouteSpec, choose_routes
 from sagnac.data.schema import DatasetLike
 from sagnac.errors import SagnacError
 from sagnac.jobs import output_path
+
+if TYPE_CHECKING:
+    from sagnac.bench.report.page import Page
 
 log = logging.getLogger("sagnac")
 
@@ -37,14 +40,14 @@ def benchmark(
     start_from: str | Path | None = None,
     config: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
-    report: bool = True,
+    report: "bool | Callable[[Page], None]" = True,
     overwrite: bool = False,
 ) -> Run:
     """Train and score `routes` on one dataset, or on several pooled.
 
     Keywords override `settings` (dotted keys), which override the TOML file `config`. If `output` is a finished run
     of the same data and settings, routes that it lacks join it, and its report is renewed. `start_from` is a saved
-    network to fine-tune.
+    network to fine-tune. `report` may be a function that adds a first section to the page.
     """
     test_path = str(Path(test_on).expanduser().resolve()) if isinstance(test_on, str | Path) else None
     options = {"split": split, "split_seed": split_seed, "folds": folds, "inputs": inputs, "seeds": seeds}
@@ -60,7 +63,7 @@ def benchmark(
         asked, record.skipped = _joined(earlier, record, asked), earlier.metadata.skipped
         report = report or earlier.report.exists()
     plan = partial(_plan, corpus, parts, asked, routes is not None, earlier)
-    write_report = partial(_report, corpus) if report else None
+    write_report = partial(_report, corpus, report if callable(report) else None) if report else None
     return run_experiment(plan, record, chosen, path, write_report, overwrite or earlier is not None)
 
 
@@ -89,10 +92,10 @@ def _plan(
         shutil.copy(run.trials_folder / f"{trial.key}.json", run.folder / "trials")
 
 
-def _report(corpus: Corpus, run: Run) -> None:
+def _report(corpus: Corpus, foreword: "Callable[[Page], None] | None", run: Run) -> None:
     from sagnac.bench.report.benchmark import write_report  # a mistake is refused sooner without it
 
-    write_report(run, corpus.datasets)
+    write_report(run, corpus.datasets, foreword)
 
 
 def _joined(earlier: Run, wanted: RunRecord, routes: Sequence[RouteSpec]) -> list[RouteSpec]:

@@ -33,6 +33,11 @@ Arm = Literal[
 """A remedy for fading, alone or with the loop."""
 ARMS: tuple[Arm, ...] = tuple(arm for arm in get_args(Arm) if arm != "hybrid-unaligned")
 
+NO_HARD_CASE: dict[str, Any] = dict.fromkeys(
+    ("loop_noises_rad_rthz", "loop_couplings_db", "unevenness_db", "midpoint_distances_m", "interferences_db"), ()
+)
+"""Settings that leave out the loop's hard cases."""
+
 _LOOP_CASE_ARMS = ("otdr", "sagnac", "hybrid")
 
 Severities = Rising[Annotated[float, Field(ge=0, le=1)]]

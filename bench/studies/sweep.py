@@ -31,6 +31,7 @@ from sagnac.data.schema import DatasetLike, describe, name_of
 from sagnac.errors import SagnacError
 from sagnac.scenarios.loading import load_scenario, preset_names
 from sagnac.scenarios.schedule import scale_counts
+from sagnac.scenarios.settings import Scenario
 from sagnac.settings import merge, parse_value, resolve
 
 MAX_GRID = 512
@@ -152,7 +153,9 @@ class Sweep(Study):
             raise SagnacError(f"--vary makes a grid of {size:,} levels, and the limit is {MAX_GRID}; give fewer")
         self.factors = self.compared = (*varied, "route")
         self._simulations: dict[str, Simulation] = {}
-        self.levels = [self._level(dict(zip(varied, grid, strict=True)), varied) for grid in product(*varied.values())]
+        grid = [dict(zip(varied, levels, strict=True)) for levels in product(*varied.values())]
+        resolved = [self._resolved(changes) for changes in grid]  # all are checked before the first loads JAX
+        self.levels = [self._level(changes, *own, varied) for changes, own in zip(grid, resolved, strict=True)]
         if dataset is None:
             self.scenario = next(iter(self._simulations.values())).scenario
 
@@ -170,14 +173,25 @@ class Sweep(Study):
         for name, levels in stages.items():
             run.stage(name, partial(add_levels, levels, self.routes, f"the split of {name}"))
 
-    def _level(self, changes: Mapping[str, Any], varied: Mapping[str, list[Any]]) -> Level:
+    def _resolved(self, changes: Mapping[str, Any]) -> tuple[SweepSettings, Scenario | xr.Dataset]:
         settings = resolve(SweepSettings, self.settings.model_dump(mode="json"), changes, "--vary")
+        if self.dataset is not None:
+            return settings, self.dataset
+        return settings, load_scenario(str(settings.scenario), settings.simulation)
+
+    def _level(
+        self,
+        changes: Mapping[str, Any],
+        settings: SweepSettings,
+        given: Scenario | xr.Dataset,
+        varied: Mapping[str, list[Any]],
+    ) -> Level:
         data: Simulation | xr.Dataset
-        if self.dataset is None:
-            data = self._simulation(settings)
-            source, bridgeable = str(settings.scenario), can_bridge(data.scenario)
+        if isinstance(given, Scenario):
+            data = self._simulation(settings, given)
+            source, bridgeable = str(settings.scenario), can_bridge(given)
         else:
-            data, source, bridgeable = self.dataset, name_of(self.dataset), is_bridgeable(describe(self.dataset))
+            data, source, bridgeable = given, name_of(given), is_bridgeable(describe(given))
             if keys := [key for key in ("scenario", "segments", "simulation_seed") if getattr(settings, key)] + list(
                 settings.simulation
             ):
@@ -192,9 +206,8 @@ class Sweep(Study):
         noise_rad = settings.bridge_noise_rad if settings.bridging else None
         return Level(names, data, settings, noise_rad, partial(_draws, settings))
 
-    def _simulation(self, settings: SweepSettings) -> Simulation:
+    def _simulation(self, settings: SweepSettings, scenario: Scenario) -> Simulation:
         """Levels that differ only after the simulator share one."""
-        scenario = load_scenario(str(settings.scenario), settings.simulation)
         counts = class_counts(scenario)
         segments = settings.segments or min(sum(counts.values()), DEFAULT_SEGMENTS)
         scale_counts(counts, segments)  # refuses too few

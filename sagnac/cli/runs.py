@@ -38,7 +38,7 @@ def demo(
     output: Output = Path("sagnac-demo"),
     overwrite: Overwrite = False,
 ) -> None:
-    """Simulate scenarios A-C, run the paper's seven routes and write a report."""
+    """Simulate scenarios A-C, benchmark four routes, study a fade and write a report."""
     import sagnac
 
     _print_scores(sagnac.run_demo(output, overwrite=overwrite))
