@@ -22,7 +22,7 @@ DATASET, GALLERY, RUN, FADING = "paper.zarr", "classes.png", "run", "fading"
 
 
 def run_demo(output: str | Path | None = None, *, segments: int = SEGMENTS, overwrite: bool = False) -> Run:
-    """Write a simulated dataset, a picture of its classes, a fading study and a benchmark run into the folder `output`."""
+    """Write a simulated dataset, a picture of its classes, a fading study and a benchmark run into `output`."""
     path = output_path(output, "demo")
     with building_folder(path, {"segments": segments}, overwrite, _written) as draft:
         dataset = draft.path / DATASET

@@ -79,6 +79,15 @@ def resolve(model: type[S], base: Mapping[str, Any], overrides: Mapping[str, Any
         raise SagnacError(f"{source}: {'; '.join(causes)}") from None
 
 
+def refuse_unknown_keys(model: type[Settings], given: Mapping[str, Any] | None, source: str) -> None:
+    """For settings whose values can be judged only later, beside others."""
+    try:
+        model.model_validate(merge({}, given))
+    except ValidationError as error:
+        if causes := [_explain(model, fault) for fault in error.errors() if fault["type"] == "extra_forbidden"]:
+            raise SagnacError(f"{source}: {'; '.join(causes)}") from None
+
+
 def _explain(model: type[Settings], fault: Mapping[str, Any]) -> str:
     place = [str(part) for part in fault["loc"]]
     key = ".".join(place)

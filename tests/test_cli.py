@@ -61,6 +61,7 @@ MISTAKES = {
     "study long-tail -o out --set ratio=2": "ratio is not a setting",
     "study transfer lost.zarr -o out": "lost.zarr: no such dataset",
     "grouping DATA -o out --set grouping.finalist=2": "grouping.finalist is not a setting",
+    "calibrate DATA -o out.toml --set receiver.noise=1": "receiver.noise is not a setting",
     "calibrate lost.zarr -o out.toml": "lost.zarr: no such dataset",
     "plot lost.zarr -o out.png": "lost.zarr: no such dataset",
     "plot DATA -o out.jpeg": "its extension names no image format",

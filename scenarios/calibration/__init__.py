@@ -12,7 +12,8 @@ from sagnac.data.schema import DatasetLike, name_of, open_dataset
 from sagnac.errors import SagnacError
 from sagnac.jobs import building_file, output_path
 from sagnac.scenarios.calibration.quiet import read_quiet
-from sagnac.settings import to_toml
+from sagnac.scenarios.settings import Scenario
+from sagnac.settings import refuse_unknown_keys, to_toml
 
 if TYPE_CHECKING:
     from sagnac.scenarios.calibration.fitting import FittedScenario
@@ -37,6 +38,7 @@ def calibrate(
     dataset, path = open_dataset(dataset), output_path(output, "scenario.toml")
     if path.suffix.lower() != ".toml":
         raise SagnacError(f"{path}: a scenario is a TOML file; end its name in .toml")
+    refuse_unknown_keys(Scenario, settings, "--set")
     from sagnac.scenarios.calibration.fitting import fit  # only now, since JAX and SciPy are slow to load
 
     building = partial(building_file, overwrite=overwrite, command="calibrate", inputs=[dataset])
