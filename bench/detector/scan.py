@@ -27,7 +27,7 @@ from sagnac.data.importers import reading
 from sagnac.data.importers.inputs import Entry, option_of, read_options
 from sagnac.data.schema import DatasetLike
 from sagnac.errors import SagnacError
-from sagnac.jobs import building_file
+from sagnac.jobs import building_file, remove_output
 from sagnac.tables import write_csv
 
 log = logging.getLogger("sagnac")
@@ -97,6 +97,10 @@ def scan(
             figure = draw_waterfall(history.waterfall, history.origin_ns, tracks, list(events["class"]), timeline)
             save_figure(figure, drafts["waterfall"])
             progress.save(drafts["events"])
+    if path is not None and overwrite:
+        for name, file in output_paths(path, is_scored=True).items():
+            if name not in paths:  # or the former table's scores would pass for this one's
+                remove_output(file, "scan")
     return events
 
 

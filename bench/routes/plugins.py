@@ -7,6 +7,7 @@ import pickle
 import sys
 import uuid
 from functools import partial
+from numbers import Number
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -129,9 +130,15 @@ class _Reader(pickle.Pickler):
             return obj.__qualname__, [member for member in members if inspect.isfunction(member)]
         if inspect.isfunction(obj):
             wrapped = getattr(obj, "__wrapped__", None)  # Linen wraps every method
-            return obj.__code__, obj.__defaults__, obj.__kwdefaults__, wrapped
+            return obj.__code__, obj.__defaults__, obj.__kwdefaults__, wrapped, _captured(obj)
         if inspect.iscode(obj):
             return obj.co_code, obj.co_consts, obj.co_names
         if isinstance(obj, MappingProxyType):
             return dict(obj)
         return sorted(map(repr, obj)) if isinstance(obj, set | frozenset) else None
+
+
+def _captured(function: Any) -> dict[str, Any]:
+    """The parameters that a closure holds. Its other objects may change as it runs, or lead back to it."""
+    values = inspect.getclosurevars(function).nonlocals
+    return {name: value for name, value in values.items() if isinstance(value, Number | str | tuple)}

@@ -120,6 +120,12 @@ def building_file(
         draft.replace(path.resolve())
 
 
+def remove_output(path: Path, command: str) -> None:
+    """Remove the file if `command` wrote it."""
+    if _is_file_of(command, path):
+        path.unlink()
+
+
 def refuse_existing(path: Path, overwrite: bool) -> None:
     if _is_taken(path) and not overwrite:
         raise SagnacError(f"{path}: it already exists; choose another output or add --overwrite")

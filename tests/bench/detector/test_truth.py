@@ -60,6 +60,10 @@ def test_the_curve_gives_what_a_scan_at_each_threshold_would(site, tmp_path, cli
         assert (point.detected, point.false_alarms) == (true, len(kept) - true)
     assert (tmp_path / "a.curve.png").exists() and (tmp_path / "a.png").exists()
 
+    (tmp_path / "a.curve.csv").write_text("my own notes")
+    assert cli("scan", tmp_path / "model", site, "-o", tmp_path / "a.csv", "--overwrite").code == 0
+    assert {path.name for path in tmp_path.glob("a.*")} == {"a.csv", "a.png", "a.curve.csv"}
+
 
 def test_harmless_repeated_and_unrecorded_rows_are_no_threats(site, tmp_path, caplog):
     header, first, second, *_ = LOGS["seconds"]

@@ -36,6 +36,13 @@ def test_a_revision_changes_with_code_and_parameters():
     assert len({*revisions(ROUTES), *revisions(ROUTES.replace("7", "8"))}) == 8
 
 
+def test_a_revision_changes_with_a_parameter_that_a_closure_holds():
+    def builder(width):
+        return lambda task: nnx.Linear(width, task.n_classes, rngs=nnx.Rngs(0))
+
+    assert revision_of(builder(3)) == revision_of(builder(3)) != revision_of(builder(4))
+
+
 def test_a_revision_is_the_same_in_another_process_and_on_other_lines():
     script = f"from {__name__} import ROUTES, revisions; print(*revisions('\\n' + ROUTES))"
     environment = os.environ | {"PYTHONHASHSEED": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
