@@ -94,7 +94,8 @@ class Page:
         if any(cell.interval for row in table.rows for cell in row):
             notes.insert(0, f"Brackets hold {LEVEL:.0%} intervals.")
         if own and (record := self.record):
-            if 0 < len(record.datasets) <= _MOST_NAMED_DATASETS:
+            # A study describes only the datasets that it audits, and may have used many more.
+            if 0 < len(record.datasets) <= _MOST_NAMED_DATASETS and len(record.fingerprints) <= len(record.datasets):
                 notes.append(f"Data: {listed(found.name for found in record.datasets)}.")
             if leaked := record.audit.test_segments_in_shared_recordings:
                 verb = "shares" if leaked == 1 else "share"

@@ -111,6 +111,10 @@ def test_a_points_efficiency_is_uniform_and_a_longer_stretch_fades_less_often():
     assert stretch["as_deep"][1] < point["as_deep"][1] / 10
 
 
+def test_a_table_of_many_conditions_is_not_put_down_to_one_dataset(fading_run):
+    assert ".zarr" not in (fading_run.path / "tables" / "accuracy.tex").read_text(encoding="utf-8")
+
+
 def test_the_saved_scenario_makes_the_dataset_again(fading_run):
     dataset = sagnac.simulate(fading_run.path / "scenarios" / "depth-30.0.toml")
     assert sagnac.data.batches.fingerprint(dataset) == fading_run.record["fingerprints"]["depth-30.0.zarr"]
