@@ -1,7 +1,7 @@
 """Every run behind docs/findings.md: `python -m experiments.findings FOLDER [--real REAL_DATA] [--only RUN ...]`.
 
 Each is a study with a report of its own, in FOLDER/RUN. Repeating the command resumes it, and prints the main
-results of those that are finished. The transfer runs need REAL_DATA, which holds BJTU background in `bjtu`.
+results of those that are finished. The transfer run needs REAL_DATA, which holds BJTU background in `bjtu`.
 """
 
 import argparse
@@ -16,15 +16,9 @@ HIGHEST = {"ratios": 100, "control": False}
 RUNS = {
     "fading": ("fading", None, {}),
     "fading-doubled": ("fading", None, NATURAL | {"segments": 2400}),
-    "fading-network": ("fading", "robust-net", NATURAL | {"arms": "otdr,hybrid"}),
     "long-tail": ("long-tail", None, {}),
-    "long-tail-doubled": (
-        "long-tail",
-        "auto,fusion-cnn",
-        HIGHEST | {"segments": 11_200, "remedies": "plain,balanced-sampling"},
-    ),
+    "long-tail-doubled": ("long-tail", "auto,fusion-cnn", HIGHEST | {"segments": 11_200, "remedies": "plain"}),
     "transfer": ("transfer", None, {}),
-    "transfer-doubled": ("transfer", "auto", {"segments": 1800, "steps": 32}),
 }
 """Each one's study, routes and settings."""
 
@@ -41,7 +35,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=RUNS, default=list(RUNS))
     options = parser.parse_args()
     if options.real is None and any(RUNS[name][0] == "transfer" for name in options.only):
-        parser.error("the transfer runs need --real; give it, or choose others with --only")
+        parser.error("the transfer run needs --real; give it, or choose others with --only")
     options.folder.mkdir(parents=True, exist_ok=True)
     for name in options.only:
         kind, routes, settings = RUNS[name]
