@@ -3,6 +3,7 @@
 import io
 import math
 import struct
+import threading
 import warnings
 import zipfile
 from collections.abc import Callable, Mapping
@@ -26,11 +27,14 @@ INSTALL = "install the `vendor` extra: pip install 'sagnac[vendor]'"
 _MAX_TEXT_LENGTH = 1000
 _MAT_HEADER, _MAT_MATRIX, _MAT_COMPRESSED = 128, 14, 15
 _OBJECT = ", only a MATLAB object ({}) that no other program can read; save its samples as a matrix"
+_NPY_HEADER = threading.Lock()
+"""NumPy parses one with `ast`, which in Python 3.11 may fail if another thread is parsing too."""
 
 
 def _load_npy(path: str) -> Values:
     try:
-        return {"": np.lib.format.open_memmap(path, mode="r")}
+        with _NPY_HEADER:
+            return {"": np.lib.format.open_memmap(path, mode="r")}
     except ValueError as error:
         if "Python objects" in str(error):
             raise BadFile("it holds pickled objects, which are never loaded; save an array of numbers") from None
@@ -42,7 +46,7 @@ def _load_npz(path: str) -> Values:
     with zipfile.ZipFile(path) as archive:
         check_loadable(sum(member.file_size for member in archive.infolist()))
         for name in filter(lambda name: name.endswith(".npy"), archive.namelist()):
-            with archive.open(name) as member:
+            with _NPY_HEADER, archive.open(name) as member:
                 is_old = np.lib.format.read_magic(member) == (1, 0)
                 read_header = np.lib.format.read_array_header_1_0 if is_old else np.lib.format.read_array_header_2_0
                 shape, _, dtype = read_header(member)
