@@ -10,7 +10,7 @@ from sagnac.bench.evaluation.run import Run
 from sagnac.bench.evaluation.scores import select
 from sagnac.bench.report.columns import counted, listed, metric_columns, number, percent_series, percent_text, text
 from sagnac.bench.report.data import Datasets
-from sagnac.bench.report.names import REMEDIES
+from sagnac.bench.report.names import FADING_REMEDIES
 from sagnac.bench.report.page import Page
 from sagnac.bench.report.study import by_route, close_page, gap_text, open_page, side_by_side, with_gap
 from sagnac.figures.panels import Panel, Series, panel_figure
@@ -27,7 +27,7 @@ LABELS = {
     "frequencies": "frequencies",
     "frequencies-hybrid": "frequencies + loop",
 }
-WITH_LOOP = {"otdr": "hybrid"} | {remedy: f"{remedy}-hybrid" for remedy in REMEDIES}
+WITH_LOOP = {"otdr": "hybrid"} | {remedy: f"{remedy}-hybrid" for remedy in FADING_REMEDIES}
 _ORDER = list(LABELS.values())
 _ASSUMED_LOOP = "as assumed"
 _GAPS = ["gap", "gap_low", "gap_high"]

@@ -2,7 +2,7 @@
 
 BRANCHES = ["branch_a", "branch_b"]
 CONTROL = "balanced-control"
-REMEDIES = ("bridged", "diversity", "frequencies")
+FADING_REMEDIES = ("bridged", "diversity", "frequencies")
 """For fading, other than the loop."""
 SIMULATION, BOTH, TARGET = "simulation", "simulation + target", "target"
 OVERLAID = "threats over target"

@@ -12,7 +12,7 @@ from pydantic import Field
 from sagnac.bench.evaluation.experiment import Experiment
 from sagnac.bench.evaluation.run import Run
 from sagnac.bench.evaluation.scores import score_predictions, select
-from sagnac.bench.report.names import REMEDIES
+from sagnac.bench.report.names import FADING_REMEDIES
 from sagnac.bench.routes.registry import RouteChoice, RouteSpec
 from sagnac.bench.signals.sensors import Inputs
 from sagnac.bench.studies.bridge import NO_BRIDGE, can_bridge
@@ -165,12 +165,9 @@ class FadingStudy(Study):
         self.arms = [arm for arm in settings.arms if not arm.startswith("bridged") or can_bridge(self.scenario)]
         if not self.arms:
             raise SagnacError(f"arms holds only bridged ones, and {NO_BRIDGE}; add another arm")
-        self.deepest_routes = self.further_routes(settings.deepest_routes or ())
+        self.choose_further_routes(settings.deepest_routes)
         self.depths = [at_depth(self.scenario, depth_db) for depth_db in settings.depths_db]
         self.loop_cases = loop_cases(self.scenario, settings)
-
-    def recipe(self) -> dict[str, Any]:
-        return super().recipe() | {"deepest_routes": {route.name: route.revision for route in self.deepest_routes}}
 
     def plan(self, run: Experiment) -> None:
         if len(self.arms) < len(self.settings.arms):
@@ -179,7 +176,7 @@ class FadingStudy(Study):
             run.stage("SNR of each sensor", self._probe)
         self._stage(run, "natural fading", severity_sweep(self.settings), self.routes)
         for depth in self.depths:
-            routes = self.routes + self.deepest_routes * (depth is self.depths[-1])
+            routes = self.routes + self.further_routes * (depth is self.depths[-1])
             self._stage(run, f"a fade of {depth.depth_db:g} dB", [depth], routes)
         for case in self.loop_cases:
             self._stage(run, case.loop_case, [case], self.routes)
@@ -240,7 +237,7 @@ class FadingStudy(Study):
         for condition in (*depths, *self.loop_cases):
             sensors: list[Arm] = ["sagnac"]
             if condition.sweep == "depth":
-                sensors = ["otdr", "sagnac", *(arm for arm in self.arms if arm in REMEDIES)]
+                sensors = ["otdr", "sagnac", *(arm for arm in self.arms if arm in FADING_REMEDIES)]
             located = self._level(condition, "sagnac", scenario, "probe-").dataset(run)
             for level in (self._level(condition, sensor, scenario, "probe-") for sensor in sensors):
                 table = snr_table(level.dataset(run), located, level.names["arm"] == "sagnac", tones_hz)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Annotated, ClassVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -81,7 +81,7 @@ class LongTailStudy(Study):
     def __init__(self, settings: LongTailSettings, dataset: xr.Dataset | None, routes: RouteChoice | None) -> None:
         super().__init__(settings, dataset, routes)
         further = HIGHEST_ROUTES if settings.highest_routes is None and routes is None else settings.highest_routes
-        self.highest_routes = self.further_routes(further or ())
+        self.choose_further_routes(further)
         background: str | None
         if dataset is None:
             source = settings.scenario or "long-tail"
@@ -102,9 +102,6 @@ class LongTailStudy(Study):
         falling = dict(zip(threats, np.geomspace(settings.threat_spread, 1, len(threats)), strict=True))
         self.tails = {ratio: Tail(background, falling, ratio, settings.max_train_segments) for ratio in settings.ratios}
 
-    def recipe(self) -> dict[str, Any]:
-        return super().recipe() | {"highest_routes": {route.name: route.revision for route in self.highest_routes}}
-
     def plan(self, run: Experiment) -> None:
         settings, data = self.settings, self._simulation() if self.dataset is None else self.dataset
         levels = [
@@ -113,7 +110,7 @@ class LongTailStudy(Study):
                 data,
                 settings.model_copy(update={"imbalance": "plain" if remedy == CONTROL else remedy}),
                 draws=partial(self._draws, tail, remedy),
-                further_routes=self.highest_routes * (ratio == max(self.tails)),
+                further_routes=self.further_routes * (ratio == max(self.tails)),
             )
             for ratio, tail in self.tails.items()
             for remedy in (*settings.remedies, *[CONTROL] * settings.control)

@@ -101,11 +101,12 @@ class Study(ABC):
         self.datasets = {} if dataset is None else {name_of(dataset): dataset}
         """What the report can draw, beside the last stage's simulations."""
         self.routes: list[RouteSpec] = choose_routes(self.default_routes if routes is None else routes)
+        self.further_routes: list[RouteSpec] = []
+        """Slow ones beside those, kept for its hardest level."""
 
-    def further_routes(self, names: Sequence[str]) -> list[RouteSpec]:
-        """Those of `names` that are not among the study's own: slow ones, kept for its hardest level."""
+    def choose_further_routes(self, names: Sequence[str] | None) -> None:
         own = [route.name for route in self.routes]
-        return [route for route in choose_routes(names) if route.name not in own] if names else []
+        self.further_routes = [route for route in choose_routes(names) if route.name not in own] if names else []
 
     @abstractmethod
     def plan(self, run: Experiment) -> None:
@@ -127,6 +128,7 @@ class Study(ABC):
         return {
             "study": self.kind,
             "routes": {route.name: route.revision for route in self.routes},
+            "further_routes": {route.name: route.revision for route in self.further_routes},
             "settings": self.settings.model_dump(mode="json"),
             "start_from": self.settings.parent and self.settings.parent.digest,
             "data": data,
