@@ -77,16 +77,20 @@ def _named(run: Run) -> pd.DataFrame:
     return results.assign(data=[f"{name} ({kinds[name]})" for name in results["tested_on"]])
 
 
+def _is_simulated(run: Run, rows: pd.DataFrame) -> bool:
+    """Of the data that these rows were tested on."""
+    return next(found.simulated for found in run.metadata.datasets if found.name == rows["tested_on"].iloc[0])
+
+
 def _add_days(page: Page, run: Run, rows: pd.DataFrame) -> None:
     page.section("Days left out")
     rows = with_gap(run, rows.sort_values("route", kind="stable"), SAME_DAYS, "macro_f1")
     columns = [_ROUTE, _TRAINING, *metric_columns(), percent("gap", "Macro-F1 minus same days", spec="+.1f")]
     name = rows["tested_on"].iloc[0]
-    simulated = next(found.simulated for found in run.metadata.datasets if found.name == name)
     caption = (
         f"Scores on {name}, trained on other recordings of the same days or of other days. Intervals rest on days."
     )
-    page.table("days", rows, columns, caption, origin=KINDS[simulated].capitalize())
+    page.table("days", rows, columns, caption, origin=KINDS[_is_simulated(run, rows)].capitalize())
 
 
 def _add_curve(page: Page, run: Run, rows: pd.DataFrame) -> None:
@@ -103,9 +107,8 @@ def _add_curve(page: Page, run: Run, rows: pd.DataFrame) -> None:
         for place, (route, own) in enumerate(named.groupby("route", sort=False))
     ]
     figure = panel_figure(panels, columns=3, share_y=True, order=[BOTH, TARGET])
-    page.figure(
-        "transfer", figure, f"Tested on {data}, with and without the simulation in training. Bands are 95% intervals."
-    )
+    caption = f"Tested on {data}, with and without the simulation in training. Bands are 95% intervals."
+    page.figure("transfer", figure, caption, origin=KINDS[True].capitalize() if _is_simulated(run, rows) else None)
     labelled = number("recordings", "Labelled recordings of each class")
     if len(saved := run.table("savings")):
         columns = [_ROUTE, labelled, _SAVED, number("most", "Most that the curve can show")]
